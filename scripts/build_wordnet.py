@@ -1,0 +1,76 @@
+"""Builds the embedded dictionary, textattack_bff/resources/wordnet.json.gz, from WordNet 3.0.
+
+python -m nltk.downloader wordnet omw-1.4
+python scripts/build_wordnet.py
+"""
+
+import gzip
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from lemminflect import getAllInflections
+from nltk.corpus import wordnet
+
+RESOURCES = Path(__file__).parent.parent / "textattack_bff" / "resources"
+UNIVERSAL_TAGS = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
+INFLECTIONS = ("NNS", "VBD", "VBG", "VBN", "VBZ", "JJR", "JJS", "RBR", "RBS")
+FUNCTION_WORDS = {"may", "must", *(RESOURCES / "stopwords.txt").read_text().split()}
+COMMON_SENSES = 3
+MIN_SENSE_SHARE = 0.1
+MAX_SYNONYMS = 8
+
+
+def is_plain_word(name: str) -> bool:
+    return name.isalpha() and name.islower() and len(name) > 2 and name not in FUNCTION_WORDS
+
+
+def common_senses(word: str, part: str) -> list[Any]:
+    """The first sense, and the next few if WordNet's tagged corpus saw them often enough."""
+    lemmas = [lemma for lemma in wordnet.lemmas(word, part) if lemma.name() == word]
+    uses = sum(lemma.count() for lemma in wordnet.lemmas(word))
+    return [
+        lemma.synset()
+        for rank, lemma in enumerate(lemmas[:COMMON_SENSES])
+        if (lemma.count() >= MIN_SENSE_SHARE * uses if uses else rank == 0)
+    ]
+
+
+def synonyms(word: str, part: str) -> list[str]:
+    """Words that share a sense which is among the first few for both, most used first."""
+    found = [
+        lemma
+        for sense in common_senses(word, part)
+        for lemma in sense.lemmas()
+        if is_plain_word(lemma.name())
+        and lemma.name() != word
+        and sense in wordnet.synsets(lemma.name(), part)[:COMMON_SENSES]
+    ]
+    return [lemma.name() for lemma in sorted(found, key=lambda lemma: -lemma.count())]
+
+
+def build() -> dict[str, list[str]]:
+    entries: dict[str, list[str]] = defaultdict(list)
+    for part, tag in UNIVERSAL_TAGS.items():
+        for word in sorted(filter(is_plain_word, wordnet.all_lemma_names(part))):
+            forms = getAllInflections(word, tag)
+            for synonym in synonyms(word, part):
+                entries[word].append(synonym)
+                synonym_forms = getAllInflections(synonym, tag)
+                for inflection in INFLECTIONS:
+                    if inflection in forms and inflection in synonym_forms:
+                        entries[forms[inflection][0]].append(synonym_forms[inflection][0])
+    kept = {
+        word: [each for each in dict.fromkeys(found) if each != word and each.isalpha()]
+        for word, found in sorted(entries.items())
+    }
+    return {word: found[:MAX_SYNONYMS] for word, found in kept.items() if found and word.isalpha()}
+
+
+if __name__ == "__main__":
+    dictionary = build()
+    packed = gzip.compress(json.dumps(dictionary, separators=(",", ":")).encode(), mtime=0)
+    (RESOURCES / "wordnet.json.gz").write_bytes(packed)
+    (RESOURCES / "WORDNET-LICENSE.txt").write_text(wordnet.license(), encoding="utf-8")
+    print(f"{len(dictionary):,} words, {len(packed) / 1e6:.2f} MB")

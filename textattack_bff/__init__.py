@@ -1,0 +1,50 @@
+"""BFF attacks, robust accuracy and adversarial training for TextAttack.
+
+The start-up hook imports this module in every Python process, so it loads nothing until a name
+is used.
+"""
+
+TYPE_CHECKING = False  # Importing `typing` for this would slow every start-up.
+
+_MODULES = {
+    "errors": ("InputError",),
+    "plugin.constraints": (
+        "PerplexityRatio",
+        "QuestionWords",
+        "SamePartOfSpeech",
+        "SwapLimit",
+        "WindowSimilarity",
+    ),
+    "plugin.goal_function": ("UntargetedLogits",),
+    "plugin.recipes": ("BFFStrict", "GeneticStrict", "RandomStrict", "TextFoolerStrict"),
+    "plugin.results": ("WordSwapAttack",),
+    "plugin.robustness": ("evaluate_robustness",),
+    "plugin.search_methods": (
+        "BFF",
+        "ExhaustiveSearch",
+        "GeneticSearch",
+        "OptimisticGreedySearch",
+        "PlainGreedySearch",
+        "RandomSearch",
+        "TextFoolerSearch",
+    ),
+    "plugin.transformation": ("WordSwapStrict",),
+    "plugin.victims": ("DynamicPaddingWrapper",),
+}
+__all__ = sorted(name for names in _MODULES.values() for name in names)
+
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

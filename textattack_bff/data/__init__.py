@@ -1,0 +1,1 @@
+"""Users' data files: reading them, finding their columns and matching their labels."""

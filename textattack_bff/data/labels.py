@@ -1,0 +1,53 @@
+"""A file's labels as the model's class numbers. A mapping that could be reversed is not guessed."""
+
+import math
+from collections.abc import Sequence
+
+from textattack_bff.errors import InputError
+
+_BOOLEANS = {"false": 0, "true": 1}
+_YES_OR_NO = {"false": "no", "true": "yes", "no": "false", "yes": "true"}
+
+
+def label_key(value: object) -> str | None:
+    """One spelling for 1, 1.0 and "1", and for True and "TRUE"; None for a missing label."""
+    item = value.item() if getattr(value, "shape", None) == () else value  # type: ignore[attr-defined]
+    if item is None or (isinstance(item, float) and math.isnan(item)):
+        return None
+    key = str(item).strip().casefold()
+    try:
+        return str(int(float(key))) if float(key).is_integer() else key
+    except ValueError:
+        return key or None
+
+
+def class_numbers(keys: Sequence[str], names: Sequence[str] | None, classes: int) -> dict[str, int]:
+    """The class of each label that has one: by name, or else as an index or a boolean."""
+    by_name = {label_key(name): index for index, name in enumerate(names or ())}
+    if names is not None and (len(names) != classes or len(by_name) != classes):
+        raise InputError(
+            f"--label-names must give {classes} different names, one for each of the model's "
+            f"classes in order, not {list(names)}"
+        )
+    # Where names are numbers too, as with stars from 1 to 5, a number can only be a name.
+    indices = {str(index): index for index in range(classes)}
+    if any(name and name.lstrip("-").isdecimal() for name in by_name):
+        indices = {}
+    booleans = _BOOLEANS if classes == 2 else {}
+    if by_name.keys() == {"positive", "negative"}:
+        booleans = {"true": by_name["positive"], "false": by_name["negative"]}
+    found = {}
+    for key in set(keys):
+        meanings = by_name.get(key), by_name.get(_YES_OR_NO.get(key, ""))
+        for number in (*meanings, indices.get(key), booleans.get(key)):
+            if number is not None:
+                found[key] = number
+                break
+    return found
+
+
+def names_in(keys: Sequence[str]) -> int | None:
+    """The number of classes that numeric or boolean labels imply; None for named labels."""
+    if set(keys) <= _BOOLEANS.keys():
+        return 2
+    return max(2, 1 + max(map(int, keys))) if all(key.isdecimal() for key in keys) else None

@@ -1,0 +1,100 @@
+"""Runs a plan's attacks on examples, and gives each example its status."""
+
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from more_itertools import chunked
+
+from textattack_bff.data.examples import Example
+from textattack_bff.evaluation.plan import Plan
+from textattack_bff.search.driver import Outcome, Verdict, example_rng
+from textattack_bff.search.interleave import interleave
+from textattack_bff.search.on_space import Target, verdicts
+from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.space import ModelInput, Space, model_input
+from textattack_bff.victim.base import Victim
+
+Record = dict[str, Any]
+"""One row of examples.jsonl."""
+
+STATUSES = ("misclassified", "broken", "proven", "unbroken")
+
+_Task = Generator[list[ModelInput], np.ndarray, Record]
+
+
+def assess(
+    examples: Iterable[Example], victim: Victim, builder: SpaceBuilder, column: str, plan: Plan
+) -> Iterator[Record]:
+    """Each example's record, as it is finished."""
+
+    def tasks() -> Iterator[_Task]:
+        for chunk in chunked(examples, victim.searches_at_once):
+            logits = victim.logits([model_input(example.columns) for example in chunk])
+            roots = [verdicts(logits[[at]], each.label)[0] for at, each in enumerate(chunk)]
+            pairs = list(zip(chunk, roots, strict=True))
+            # A misclassified example needs no space, which is the costly part.
+            spaces = builder.spaces((e.columns for e, root in pairs if not root.success), column)
+            for example, root in pairs:
+                yield _assess(example, root, None if root.success else next(spaces), victim, plan)
+
+    return interleave(tasks(), victim.logits, victim.searches_at_once)
+
+
+def _assess(
+    example: Example, root: Verdict, space: Space | None, victim: Victim, plan: Plan
+) -> _Task:
+    record: Record = {
+        "id": example.id,
+        "label": example.label,
+        "status": "misclassified",
+        "columns": example.columns,
+        "adversarial": None,
+        "swaps": [],
+        "attack": None,
+        "queries": 1,
+        "stop_reason": "misclassified",
+        "prediction": root.detail,
+        "adversarial_prediction": None,
+        "replaceable_words": None,
+        "attacks": {},
+    }
+    if space is None:
+        return record
+    target = Target(victim.visible(space), example.label, root, victim.mask_token)
+    enumerable = target.space.size(at_most=plan.query_budget + 1) <= plan.query_budget
+    outcomes: dict[str, Outcome] = {}
+    for name in plan.attacks:
+        if name == "exhaustive" and not enumerable and len(plan.attacks) > 1:
+            continue
+        rng = example_rng(plan.seed, *example.columns.values())
+        outcomes[name] = yield from target.attack(SEARCHES[name], plan.query_budget, rng)
+        if outcomes[name].stop_reason in ("success", "exhausted") and not plan.compare:
+            break
+    name, outcome = max(outcomes.items(), key=lambda item: _decisiveness(item[1]))
+    status = {"success": "broken", "exhausted": "proven"}.get(outcome.stop_reason, "unbroken")
+    record |= {
+        "status": status,
+        "attack": None if status == "unbroken" else name,
+        "queries": outcome.queries,
+        "stop_reason": outcome.stop_reason,
+        "replaceable_words": len(target.space.positions),
+        "attacks": {
+            name: {"queries": each.queries, "stop_reason": each.stop_reason}
+            for name, each in outcomes.items()
+        },
+    }
+    if status == "broken":
+        record |= {
+            "adversarial": space.render(outcome.node),
+            "swaps": space.describe_swaps(outcome.node),
+            "adversarial_prediction": outcome.verdict.detail,
+        }
+    return record
+
+
+def _decisiveness(outcome: Outcome) -> tuple[int, int]:
+    """The first success speaks for an example, or else the first proof, or the longest search."""
+    rank = {"success": 2, "exhausted": 1}.get(outcome.stop_reason, 0)
+    return rank, 0 if rank else outcome.queries

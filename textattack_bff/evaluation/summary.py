@@ -1,0 +1,89 @@
+"""The figures of a run, added up one record at a time."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scipy.stats import binomtest
+
+from textattack_bff.evaluation.ensemble import STATUSES, Record
+from textattack_bff.evaluation.plan import Plan
+
+_BUDGETS = (1, 10, 25, 50, 100, 200, 350, 500, 750, 1000, 1500, 2000, 5000, 10_000, 20_000, 50_000)
+
+
+def interval(successes: int, trials: int) -> list[float]:
+    """Wilson's 95% interval."""
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return [float(low), float(high)]
+
+
+@dataclass
+class _AttackTally:
+    attacked: int = 0
+    queries: int = 0
+    broken_after: Counter[int] = field(default_factory=Counter)
+
+    def figures(self, budget: int) -> dict[str, Any]:
+        def share(count: int) -> float | None:
+            return count / self.attacked if self.attacked else None
+
+        return {
+            "attacked": self.attacked,
+            "broken": self.broken_after.total(),
+            "success_rate": share(self.broken_after.total()),
+            "mean_queries": share(self.queries),
+            "success_by_budget": {
+                str(limit): share(sum(n for q, n in self.broken_after.items() if q <= limit))
+                for limit in [*(each for each in _BUDGETS if each < budget), budget]
+            },
+        }
+
+
+def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
+    statuses: Counter[str] = Counter()
+    tallies = {name: _AttackTally() for name in plan.attacks}
+    empty_spaces = 0
+    for record in records:
+        statuses[record["status"]] += 1
+        empty_spaces += record["replaceable_words"] == 0
+        for name, outcome in record["attacks"].items():
+            tallies[name].attacked += 1
+            tallies[name].queries += outcome["queries"]
+            if outcome["stop_reason"] == "success":
+                tallies[name].broken_after[outcome["queries"]] += 1
+    examples, robust = statuses.total(), statuses["proven"] + statuses["unbroken"]
+    return {
+        "examples": examples,
+        "accuracy": (robust + statuses["broken"]) / examples,
+        "robust_accuracy": robust / examples,
+        "robust_accuracy_ci": interval(robust, examples),
+        "proven_robust": statuses["proven"] / examples,
+        "statuses": {status: statuses[status] for status in STATUSES},
+        "empty_spaces": empty_spaces,
+        "attacks": {name: tally.figures(plan.query_budget) for name, tally in tallies.items()},
+    }
+
+
+def reasons_for_doubt(summary: dict[str, Any], classes: int, steady: bool) -> list[str]:
+    """Why the robust accuracy should not be trusted, if there is a reason."""
+    reasons = []
+    if not steady:
+        reasons.append(
+            "The model's answers vary between calls, so a success may be luck and nothing is "
+            "really proven. Turn off dropout and any other randomness."
+        )
+    if summary["accuracy"] < 1 / classes:
+        reasons.append(
+            f"Accuracy is {summary['accuracy']:.1%}, below chance ({1 / classes:.1%}). The labels "
+            "may be swapped: check --label-names."
+        )
+    attacked = summary["examples"] - summary["statuses"]["misclassified"]
+    if 2 * summary["empty_spaces"] > attacked:
+        reasons.append(
+            f"The space is empty for {summary['empty_spaces']} of {attacked} correctly classified "
+            "examples, which count as robust untested. Check the language, --synonyms and "
+            "--attack-column."
+        )
+    return reasons

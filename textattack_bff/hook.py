@@ -1,0 +1,73 @@
+"""Teaches the stock `textattack` command our names. A .pth file calls `install` at start-up.
+
+TextAttack has no plugin mechanism, so this waits for it to be imported and then wraps its
+command's `main`. It runs in every Python process of the environment: import nothing up here that
+Python has not already loaded.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+
+def install() -> None:
+    if not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Watcher())
+
+
+class _Watcher:
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name != "textattack":
+            return None
+        others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        loader: Any = spec and spec.loader
+        if hasattr(loader, "get_filename"):
+            execute = loader.exec_module
+
+            def execute_and_wrap(module: "ModuleType") -> None:
+                _guarded(_provide_stopwords)
+                execute(module)
+                _guarded(_wrap_main)
+
+            loader.exec_module = execute_and_wrap
+        return spec
+
+
+def _provide_stopwords() -> None:
+    from textattack_bff.stopwords import provide_stopwords
+
+    provide_stopwords()
+
+
+def _wrap_main() -> None:
+    cli: Any = sys.modules["textattack.commands.textattack_cli"]
+    stock_main = cli.main
+
+    def main() -> None:
+        (_guarded(_load_command) or stock_main)()
+
+    cli.main = main
+
+
+def _load_command() -> "Any":
+    from textattack_bff.cli.main import build_parser, run
+
+    parser = build_parser()
+    return lambda: run(parser)
+
+
+def _guarded(step: "Any") -> "Any":
+    """A fault of ours must leave TextAttack as it is without us."""
+    try:
+        return step()
+    except Exception as error:
+        print(f"textattack-bff is not active: {error!r}", file=sys.stderr)
+        return None

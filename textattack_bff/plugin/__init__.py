@@ -1,0 +1,5 @@
+"""The classes that plug into TextAttack."""
+
+from textattack_bff.stopwords import provide_stopwords
+
+provide_stopwords()

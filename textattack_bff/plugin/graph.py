@@ -1,0 +1,77 @@
+"""Any TextAttack transformation and constraints, as a graph for our searches."""
+
+import random
+from collections.abc import Sequence
+
+from textattack import Attack
+from textattack.shared import AttackedText
+
+from textattack_bff.plugin.texts import edited, word_edit
+from textattack_bff.space.space import MASK, ROOT, Node, with_swap
+
+
+class TransformationGraph:
+    """A position is a word's index in the original text, and changes at most once."""
+
+    def __init__(self, attack: Attack, original: AttackedText) -> None:
+        self._attack = attack
+        self._texts = {ROOT: original}
+        self._options: dict[tuple[Node, int], list[str]] = {}
+
+    def open_positions(self, node: Node) -> list[int]:
+        text, taken = self._texts[node], dict(node)
+        allowed = set(self._attack.get_indices_to_order(text)[1])
+        index_map = enumerate(text.attack_attrs["original_index_map"].tolist())
+        return [was for was, now in index_map if now in allowed and was not in taken]
+
+    def options(self, node: Node, position: int) -> Sequence[str]:
+        if (node, position) not in self._options:
+            proposed = self._proposals(node, position)
+            self._options[node, position] = self._admit(node, position, proposed)
+        return self._options[node, position]
+
+    def random_option(self, node: Node, position: int, rng: random.Random) -> str | None:
+        # Constraints are costly, so they see one proposal at a time until one passes.
+        proposed = self._proposals(node, position)
+        while proposed:
+            word = rng.choice(sorted(proposed))
+            if self._admit(node, position, {word: proposed.pop(word)}):
+                return word
+        return None
+
+    def contains(self, node: Node) -> bool:
+        return node in self._texts
+
+    def text(self, node: Node, mask_token: str) -> AttackedText:
+        if node in self._texts:
+            return self._texts[node]
+        (masked,) = (position for position, word in node if word == MASK)
+        parent = self._texts[tuple(swap for swap in node if swap[0] != masked)]
+        edit = word_edit(parent, parent.attack_attrs["original_index_map"][masked], mask_token)
+        return edited(parent, [edit], self._attack.transformation)
+
+    def _proposals(self, node: Node, position: int) -> dict[str, AttackedText]:
+        text = self._texts[node]
+        index = int(text.attack_attrs["original_index_map"][position])
+        if index < 0 or position in dict(node):
+            return {}
+        candidates = self._attack.transformation(
+            text,
+            pre_transformation_constraints=self._attack.pre_transformation_constraints,
+            indices_to_modify=[index],
+        )
+        return {_new_words(each): each for each in sorted(candidates, key=lambda c: c.text)}
+
+    def _admit(self, node: Node, position: int, proposed: dict[str, AttackedText]) -> list[str]:
+        passed = self._attack.filter_transformations(
+            list(proposed.values()), self._texts[node], original_text=self._texts[ROOT]
+        )
+        for text in passed:
+            self._texts.setdefault(with_swap(node, position, _new_words(text)), text)
+        return sorted(map(_new_words, passed))
+
+
+def _new_words(text: AttackedText) -> str:
+    # A slice, since TextAttack can leave an index past the end when a swap changes its splitter.
+    indices = sorted(text.attack_attrs["newly_modified_indices"])
+    return " ".join(word for index in indices for word in text.words[index : index + 1])

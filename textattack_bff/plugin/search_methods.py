@@ -1,0 +1,193 @@
+"""Our searches as TextAttack search methods."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from textattack import Attack
+from textattack.goal_function_results import GoalFunctionResult, GoalFunctionResultStatus
+from textattack.goal_functions import TargetedClassification, UntargetedClassification
+from textattack.search_methods import SearchMethod
+from textattack.shared import AttackedText
+from textattack.shared.validators import transformation_consists_of_word_swaps_and_deletions
+
+from textattack_bff.plugin.goal_function import LogitResult, UntargetedLogits
+from textattack_bff.plugin.graph import TransformationGraph
+from textattack_bff.plugin.texts import Edit, column_offset, columns_of, edited
+from textattack_bff.plugin.transformation import WordSwapStrict
+from textattack_bff.plugin.victims import victim_of
+from textattack_bff.search.bff import BestFirst
+from textattack_bff.search.driver import Outcome, Verdict, drive, example_rng
+from textattack_bff.search.genetic import Genetic
+from textattack_bff.search.graph import Graph, Search
+from textattack_bff.search.on_space import margins
+from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.space import MASK, Node
+from textattack_bff.victim.base import Victim
+
+logger = logging.getLogger(__name__)
+
+
+def runs_on_stored_space(attack: Attack) -> bool:
+    """Whether the attack's candidates are exactly the strict space, with no rule of the user's."""
+    constrained = attack.constraints or attack.pre_transformation_constraints
+    return type(attack.transformation) is WordSwapStrict and not constrained
+
+
+class DrivenSearch(SearchMethod):
+    """Drives one of our searches through the attack's goal function and query budget.
+
+    With no `seed` it follows the last one given to PyTorch, as `--random-seed` does.
+    """
+
+    def __init__(self, search: Search, seed: int | None = None) -> None:
+        self.search = search
+        self.seed = seed
+        self._victim: Victim | None = None
+        self._warned = False
+
+    def perform_search(self, initial_result: GoalFunctionResult) -> GoalFunctionResult:
+        goal, original = self.goal_function, initial_result.attacked_text
+        graph, text_of = self._graph(original)
+        budget = goal.query_budget - goal.num_queries + 1
+        if math.isinf(budget) and not self._warned:
+            self._warned = True
+            logger.warning("No query budget is set, so a robust long text can take forever.")
+        seed = torch.initial_seed() if self.seed is None else self.seed
+        rng = example_rng(seed, *columns_of(original).values())
+        driver = drive(self.search, graph, self._verdict(initial_result), budget, rng)
+        try:
+            nodes = next(driver)
+            while True:
+                results, _ = self.get_goal_results([text_of(node) for node in nodes])
+                nodes = driver.send([self._verdict(result) for result in results])
+        except StopIteration as end:
+            outcome: Outcome = end.value
+        best = outcome.verdict.detail
+        best.stop_reason = outcome.stop_reason
+        return best
+
+    def _graph(self, original: AttackedText) -> tuple[Graph, Callable[[Node], AttackedText]]:
+        # TextAttack hands a search its attack's bound methods, not the attack.
+        attack, goal = self.get_transformations.__self__, self.goal_function
+        if isinstance(goal, UntargetedLogits):
+            self._victim = goal.victim
+        victim = self._victim = self._victim or victim_of(goal.model)
+        if not runs_on_stored_space(attack):
+            graph = TransformationGraph(attack, original)
+            return graph, lambda node: graph.text(node, victim.mask_token)
+        space = victim.visible(attack.transformation.space_of(original))
+        origin = column_offset(original, space.column)
+
+        def text_of(node: Node) -> AttackedText:
+            edits = []
+            for index, word in node:
+                start, end, *_ = space.positions[index]
+                replacement = victim.mask_token if word == MASK else word
+                edits.append(Edit(origin + start, origin + end, replacement))
+            return edited(original, edits, attack.transformation)
+
+        return space, text_of
+
+    def _verdict(self, result: GoalFunctionResult) -> Verdict:
+        """The stock goals' scores are probabilities, which saturate; the margins do not."""
+        goal, score = self.goal_function, -float(result.score)
+        if type(goal) in (UntargetedLogits, UntargetedClassification, TargetedClassification):
+            if isinstance(result, LogitResult):
+                logits = result.logits
+            else:
+                logits = np.log(np.asarray(result.raw_output, dtype=np.float64).clip(1e-300))
+            if isinstance(goal, TargetedClassification):
+                score = -float(margins(logits[None], goal.target_class)[0])
+            elif len(logits) > 1:
+                score = float(margins(logits[None], goal.ground_truth_output)[0])
+        return Verdict(result.goal_status == GoalFunctionResultStatus.SUCCEEDED, score, result)
+
+    def check_transformation_compatibility(self, transformation: Any) -> bool:
+        return bool(transformation_consists_of_word_swaps_and_deletions(transformation))
+
+    @property
+    def is_black_box(self) -> bool:
+        return True
+
+    def extra_repr_keys(self) -> list[str]:
+        return ["search"] if isinstance(self.search, BestFirst | Genetic) else []
+
+
+class BFF(DrivenSearch):
+    """Best-first search over a factorized graph (Ivgi and Berant, 2021, §4).
+
+    Args:
+        beam_size: how many nodes each step takes from the heap.
+        backtracking: without it, each step forgets the nodes that it did not take.
+        probe: what stands at a position while it is scored: a random synonym (A.1), or the
+            model's unknown token (§4).
+    """
+
+    def __init__(
+        self,
+        *,
+        beam_size: int = 1,
+        backtracking: bool = True,
+        probe: Literal["synonym", "mask"] = "synonym",
+        seed: int | None = None,
+    ) -> None:
+        search = BestFirst(beam_size=beam_size, backtracking=backtracking, probe=probe)
+        super().__init__(search, seed)
+
+
+class GeneticSearch(DrivenSearch):
+    """The genetic attack of Alzantot et al. (2018), with the changes of A.3."""
+
+    def __init__(
+        self,
+        *,
+        population_size: int = Genetic.population_size,
+        generations: int = Genetic.generations,
+        temperature: float = Genetic.temperature,
+        seed: int | None = None,
+    ) -> None:
+        search = Genetic(
+            population_size=population_size, generations=generations, temperature=temperature
+        )
+        super().__init__(search, seed)
+
+
+class _NamedSearch(DrivenSearch):
+    name: str
+
+    def __init__(self, *, seed: int | None = None) -> None:
+        super().__init__(SEARCHES[self.name], seed)
+
+
+class TextFoolerSearch(_NamedSearch):
+    """Ranks the positions once with the unknown token, then swaps greedily (Jin et al., 2020)."""
+
+    name = "textfooler"
+
+
+class RandomSearch(_NamedSearch):
+    """Tries random members of the space."""
+
+    name = "random"
+
+
+class PlainGreedySearch(_NamedSearch):
+    """Scores every neighbour and moves to the best (§4)."""
+
+    name = "greedy"
+
+
+class OptimisticGreedySearch(_NamedSearch):
+    """Plans its whole path from the scores of the single swaps (A.1)."""
+
+    name = "optimistic"
+
+
+class ExhaustiveSearch(_NamedSearch):
+    """Tries every member of the space, fewest swaps first."""
+
+    name = "exhaustive"

@@ -1,0 +1,101 @@
+"""Exact, cheap edits of TextAttack's `AttackedText`.
+
+Its own `replace_word_at_index` splits the whole text again, which is slow, can shift the word
+indices, and fails on a literal `<SPLIT>`. Here a text inherits its parent's words instead.
+"""
+
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from textattack.shared import AttackedText
+
+
+class Edit(NamedTuple):
+    """Offsets are into `AttackedText.text`, which joins the columns with newlines."""
+
+    start: int
+    end: int
+    replacement: str
+
+
+def columns_of(text: AttackedText) -> dict[str, str]:
+    return dict(text._text_input)
+
+
+def original_of(text: AttackedText) -> AttackedText:
+    while "previous_attacked_text" in text.attack_attrs:
+        text = text.attack_attrs["previous_attacked_text"]
+    return text
+
+
+def column_offset(text: AttackedText, column: str) -> int:
+    earlier = list(text._text_input.values())[: text.column_labels.index(column)]
+    return sum(len(each) + 1 for each in earlier)
+
+
+def word_offsets(text: AttackedText) -> list[int]:
+    """Where each of TextAttack's words begins."""
+    if not hasattr(text, "_word_offsets"):
+        joined, cursor, text._word_offsets = text.text, 0, []
+        for word in text.words:
+            cursor = max(cursor, joined.find(word, cursor))
+            text._word_offsets.append(cursor)
+            cursor += len(word)
+    offsets: list[int] = text._word_offsets
+    return offsets
+
+
+def words_under(text: AttackedText, start: int, end: int) -> range:
+    """The indices of TextAttack's words that a span of characters touches."""
+    offsets = word_offsets(text)
+    return range(max(0, bisect_right(offsets, start) - 1), bisect_right(offsets, end - 1))
+
+
+def word_edit(text: AttackedText, index: int, replacement: str) -> Edit:
+    start = word_offsets(text)[index]
+    return Edit(start, start + len(text.words[index]), replacement)
+
+
+def spliced(text: str, edits: Iterable[Edit], origin: int = 0) -> str:
+    """Apply sorted edits to a text that begins at offset `origin`."""
+    pieces, cursor = [], 0
+    for start, end, replacement in edits:
+        pieces += [text[cursor : max(0, start - origin)], replacement]
+        cursor = end - origin
+    return "".join(pieces) + text[cursor:]
+
+
+def spliced_columns(text: AttackedText, edits: Sequence[Edit]) -> OrderedDict[str, str]:
+    columns, origin = OrderedDict(), 0
+    for name, content in text._text_input.items():
+        inside = [edit for edit in edits if origin <= edit.start < origin + len(content)]
+        columns[name] = spliced(content, inside, origin)
+        origin += len(content) + 1
+    return columns
+
+
+def edited(parent: AttackedText, edits: Sequence[Edit], transformation: Any) -> AttackedText:
+    """The parent with sorted edits applied. Every word keeps its index."""
+    offsets, words, changed = word_offsets(parent), list(parent.words), set()
+    # From the right, so that two edits inside one of TextAttack's words ("good--bad") both fit.
+    for edit in reversed(edits):
+        first, *rest = words_under(parent, edit.start, edit.end)
+        words[first] = spliced(words[first], [edit], offsets[first])
+        for index in rest:
+            words[index] = words[index][edit.end - offsets[index] :]
+        changed.add(first)
+    inherited = parent.attack_attrs
+    child = AttackedText.__new__(AttackedText)
+    child._text_input, child._words = spliced_columns(parent, edits), words
+    child._words_per_input = child._pos_tags = child._ner_tags = None
+    child.attack_attrs = {
+        **({"label_names": inherited["label_names"]} if "label_names" in inherited else {}),
+        "original_index_map": inherited["original_index_map"].copy(),
+        "modified_indices": inherited["modified_indices"] | changed,
+        "newly_modified_indices": changed,
+        "previous_attacked_text": parent,
+        "last_transformation": transformation,
+    }
+    return child

@@ -1,0 +1,1 @@
+"""The strict synonym space: words, dictionaries, filters, builder and store."""

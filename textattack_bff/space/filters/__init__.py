@@ -1,0 +1,1 @@
+"""The tests that a single swap must pass to enter the space."""

@@ -1,0 +1,15 @@
+"""What the builder and the constraints ask of a filter."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from textattack_bff.space.words import Swap
+
+
+class Filter(Protocol):
+    """Making a filter and asking for its identity load no model; only `accepts` does."""
+
+    def identity(self) -> object:
+        """Everything that decides this filter's answers, as a JSON value."""
+
+    def accepts(self, swaps: Sequence[Swap]) -> list[bool]: ...

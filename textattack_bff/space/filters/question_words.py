@@ -1,0 +1,22 @@
+"""In a pair, the content words of the other column stay as they are (A.2, step 3)."""
+
+from collections.abc import Iterable
+
+from textattack_bff.space.models import load_tagger
+from textattack_bff.space.words import folded, word_spans
+
+CONTENT_TAGS = ("NOUN", "PROPN", "VERB", "ADJ", "ADV")
+"""The union of the lists in §5.1 and A.2, which differ."""
+
+
+def content_words(questions: Iterable[str]) -> set[str]:
+    found = set()
+    for doc in load_tagger().pipe(questions):
+        text = doc.text
+        found |= {folded(token.text) for token in doc if token.pos_ in CONTENT_TAGS}
+        # spaCy splits some of our words, such as "well-made", into several tokens.
+        for start, end in word_spans(text):
+            tokens = doc.char_span(start, end, alignment_mode="expand")
+            if any(token.pos_ in CONTENT_TAGS for token in tokens):
+                found.add(folded(text[start:end]))
+    return found

@@ -1,0 +1,94 @@
+"""Finished spaces, kept in SQLite. The format is described in docs/space.md."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from textattack_bff.errors import InputError
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"BFFs", "big")
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+class SpaceStore:
+    """JSON values by key. It holds no connection, so it can be pickled and forked."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            head = b""
+            if path.exists():
+                with path.open("rb") as file:
+                    head = file.read(len(_SQLITE_HEADER))
+        except OSError as error:
+            raise InputError(f"cannot open the space store {path}: {error.strerror}") from error
+        # SQLite would take a one-byte file for an empty database, and write over it.
+        if head not in (b"", _SQLITE_HEADER):
+            raise self._damaged("not an SQLite file")
+        with self._connection() as database:
+            if _is_blank(database):
+                database.execute("BEGIN IMMEDIATE")
+                if _is_blank(database):
+                    database.execute(
+                        "CREATE TABLE spaces (key TEXT PRIMARY KEY, value TEXT, crc32 INTEGER)"
+                    )
+                    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                database.execute("COMMIT")
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"the space store {path} has format version {version}, newer than this "
+                    f"release's {FORMAT_VERSION}; upgrade textattack-bff or pass another "
+                    "--space-store"
+                )
+            if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise self._damaged("another program's database")
+
+    def get(self, key: str) -> Any | None:
+        with self._connection() as database:
+            row = database.execute("SELECT value, crc32 FROM spaces WHERE key = ?", [key])
+            found = row.fetchone()
+        if found is None:
+            return None
+        value, checksum = found
+        if not isinstance(value, str) or zlib.crc32(value.encode()) != checksum:
+            raise self._damaged("an entry fails its checksum")
+        return json.loads(value)
+
+    def put(self, entries: Mapping[str, Any]) -> None:
+        values = {key: json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
+        with self._connection() as database:
+            database.execute("BEGIN IMMEDIATE")
+            database.executemany(
+                "INSERT OR IGNORE INTO spaces VALUES (?, ?, ?)",
+                [(key, value, zlib.crc32(value.encode())) for key, value in values.items()],
+            )
+            database.execute("COMMIT")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        # The default rollback journal, not WAL, which cannot work on a network drive.
+        try:
+            with closing(sqlite3.connect(self.path, timeout=120, isolation_level=None)) as database:
+                yield database
+        except sqlite3.OperationalError as error:
+            raise InputError(f"cannot use the space store {self.path}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise self._damaged(str(error)) from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"the space store {self.path} is damaged or not a store ({cause}) and was left as it "
+            "is; move it away or pass another --space-store"
+        )
+
+
+def _is_blank(database: sqlite3.Connection) -> bool:
+    return database.execute("SELECT 1 FROM sqlite_master").fetchone() is None

@@ -1,0 +1,26 @@
+"""`import textattack` fails without NLTK's stop words, which it tries to download only once."""
+
+import os
+import tempfile
+from importlib import resources
+
+import nltk.data
+
+from textattack_bff.cache import cache_folder
+
+
+def provide_stopwords() -> None:
+    """Put the bundled list last on NLTK's path, so that a downloaded one still comes first."""
+    # NLTK refuses hard-linked and group-writable files, as uv or a umask of 002 leaves a
+    # package's, so it gets a private copy.
+    root = cache_folder() / "nltk_data"
+    english = root / "corpora" / "stopwords" / "english"
+    if not english.exists():
+        for folder in (root, root / "corpora", english.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=root)
+        with open(descriptor, "wb") as file:
+            file.write((resources.files("textattack_bff") / "resources/stopwords.txt").read_bytes())
+        os.replace(draft, english)
+    if str(root) not in nltk.data.path:
+        nltk.data.path.append(str(root))

@@ -1,0 +1,1 @@
+"""Texts to logits, for Hugging Face models and for any other callable."""

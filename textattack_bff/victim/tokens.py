@@ -1,0 +1,98 @@
+"""Token ids for many texts that differ in a few words."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+from textattack_bff.space.space import ModelInput, Space
+
+_NO_LIMIT = 10**9
+_DEFAULT_LENGTH = 512
+_CACHED_CHUNKS = 1 << 16
+
+
+class Tokens(NamedTuple):
+    ids: Sequence[int]
+    type_ids: Sequence[int] | None = None
+
+
+def as_segments(text: ModelInput) -> ModelInput:
+    """Transformers read one or two segments, so any further columns join the second."""
+    if isinstance(text, str) or len(text) == 2:
+        return text
+    return text[0] if len(text) == 1 else (text[0], " ".join(text[1:]))
+
+
+class Tokenizer:
+    """Gives what a Hugging Face tokenizer gives with `truncation=True`."""
+
+    def __init__(self, tokenizer: Any, max_positions: int | None) -> None:
+        self.source = tokenizer
+        stated = tokenizer.model_max_length
+        self.max_length: int = min(
+            stated if stated < _NO_LIMIT else _DEFAULT_LENGTH, max_positions or _NO_LIMIT
+        )
+        self._by_chunks = _splits_at_spaces(tokenizer)
+        self._chunk_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, int]]:
+        return Tokenizer, (self.source, self.max_length)
+
+    def __call__(self, inputs: Sequence[ModelInput]) -> list[Tokens]:
+        if self._by_chunks and all(isinstance(text, str) for text in inputs):
+            first, last, room = self.source.cls_token_id, self.source.sep_token_id, self.max_length
+            return [Tokens([first, *self._ids(str(text))[: room - 2], last]) for text in inputs]
+        segments: list[Any] = [as_segments(text) for text in inputs]
+        encoded = self.source(
+            segments, truncation=True, max_length=self.max_length, return_attention_mask=False
+        )
+        type_ids = encoded.get("token_type_ids", [None] * len(inputs))
+        return [Tokens(*row) for row in zip(encoded["input_ids"], type_ids, strict=True)]
+
+    def _plain_ids(self, text: str) -> list[int]:
+        ids: list[int] = self.source(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return ids
+
+    def _ids(self, text: str) -> list[int]:
+        if not self._by_chunks:
+            return self._plain_ids(text)
+        return list(chain.from_iterable(map(self._chunk_ids, text.split(" "))))
+
+    def visible(self, space: Space) -> Space:
+        """Drop the positions that lie past the cut in every member of the space."""
+        text = space.columns[space.column]
+        others = sum(len(self._ids(each)) for each in space.columns.values()) - len(self._ids(text))
+        # With two long segments, where one is cut depends on the whole length of both.
+        if self.source.truncation_side != "right" or 2 * others + 8 > self.max_length:
+            return space
+        room = self.max_length - self.source.num_special_tokens_to_add() - others
+        if len(self._ids(text)) <= room:
+            return space
+        savings: list[int] = []
+        for index, (start, end, _, synonyms) in enumerate(space.positions):
+            # Tokens are counted up to the last space, since a swap can merge with its neighbours.
+            left = max(0, text.rfind(" ", 0, start))
+            most_saved = sum(sorted(savings, reverse=True)[: space.max_swaps])
+            if len(self._ids(text[:left].rstrip())) - most_saved >= room:
+                return replace(space, positions=space.positions[:index])
+            before, after = text[left:start], text[end:].partition(" ")[0]
+            shortest = min(len(self._ids(before + word + after)) for word in synonyms)
+            savings.append(max(0, len(self._ids(before + text[start:end] + after)) - shortest))
+        return space
+
+
+def _splits_at_spaces(tokenizer: Any) -> bool:
+    """Whether a text's tokens are `[CLS]`, those of each space-separated chunk, and `[SEP]`."""
+    if type(tokenizer).__name__ not in ("BertTokenizerFast", "DistilBertTokenizerFast"):
+        return False
+    recipe = json.loads(tokenizer.backend_tokenizer.to_str())
+    steps = [(recipe[step] or {}).get("type") for step in ("normalizer", "pre_tokenizer", "model")]
+    return (
+        steps == ["BertNormalizer", "BertPreTokenizer", "WordPiece"]
+        and tokenizer.truncation_side == "right"
+        and not any(" " in token["content"] for token in recipe["added_tokens"])
+        and tokenizer("")["input_ids"] == [tokenizer.cls_token_id, tokenizer.sep_token_id]
+    )
