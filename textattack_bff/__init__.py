@@ -28,6 +28,14 @@ _MODULES = {
         "RandomSearch",
         "TextFoolerSearch",
     ),
+    "plugin.trainer": ("ResumableTrainer",),
+    "plugin.training_args": ("RobustTrainingArgs",),
+    "plugin.training_methods": (
+        "FreeLBTrainer",
+        "OfflineAugmentTrainer",
+        "OnlineAugmentTrainer",
+        "RandomAugmentTrainer",
+    ),
     "plugin.transformation": ("WordSwapStrict",),
     "plugin.victims": ("DynamicPaddingWrapper",),
 }

@@ -1,10 +1,15 @@
 """The processes of an `accelerate launch`, or the only one."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
 import torch
-from accelerate import PartialState
+from accelerate import Accelerator, PartialState
+from accelerate.state import AcceleratorState
+from accelerate.utils import gather_object
+
+from textattack_bff.errors import InputError
 
 # One process's searches can end hours before another's.
 _PATIENCE = timedelta(days=30)
@@ -14,3 +19,21 @@ def processes() -> Any:
     """Accelerate's `PartialState`: rank, count, device and barriers."""
     accelerated = torch.cuda.is_available() or torch.backends.mps.is_available()
     return PartialState(cpu=not accelerated, timeout=_PATIENCE)
+
+
+def new_accelerator(mixed_precision: str | None) -> Any:
+    on_cpu = processes().device.type == "cpu"
+    # Accelerate keeps its first precision for the life of the process, and a notebook trains twice.
+    AcceleratorState._reset_state(reset_partial_state=False)
+    accelerator = Accelerator(mixed_precision=mixed_precision, cpu=on_cpu)
+    if on_cpu and accelerator.mixed_precision == "fp16":
+        raise InputError("--mixed-precision fp16 needs a GPU; on a CPU use bf16")
+    # Accumulation is weighted by the trainer, whatever the launch configuration says.
+    accelerator.gradient_accumulation_steps = 1
+    return accelerator
+
+
+def summed(amounts: Mapping[str, float]) -> dict[str, float]:
+    """Each amount added up over the processes."""
+    parts = gather_object([dict(amounts)])
+    return {name: sum(part[name] for part in parts) for name in amounts}

@@ -10,11 +10,12 @@ from textattack.loggers import CSVLogger
 from textattack.shared.utils import ARGS_SPLIT_TOKEN
 
 from textattack_bff.cli import inputs
-from textattack_bff.cli.names import OUR_NAMES
+from textattack_bff.data.columns import split_list
 from textattack_bff.data.sources import Source
-from textattack_bff.errors import InputError, first_line
+from textattack_bff.errors import InputError, flag
+from textattack_bff.plugin.patches import OUR_NAMES
 from textattack_bff.plugin.results import WordSwapAttack
-from textattack_bff.plugin.robustness import announce_column, match_labels
+from textattack_bff.plugin.robustness import announce_column, model_classes
 from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.plugin.victims import victim_of
 from textattack_bff.space.options import SpaceKeywords
@@ -98,18 +99,14 @@ def _our_source(args: Namespace) -> Source | None:
 def _checked(args: Namespace) -> CommandLineAttackArgs:
     for name in ("query_budget", "model_batch_size"):
         if getattr(args, name) is not None and getattr(args, name) < 1:
-            raise InputError(f"{inputs.flag(name)} must be at least 1, not {getattr(args, name)}")
-    try:
+            raise InputError(f"{flag(name)} must be at least 1, not {getattr(args, name)}")
+    with inputs.explained("bad setting"):
         return CommandLineAttackArgs(**vars(args))
-    except AssertionError as error:
-        raise InputError(first_line(error)) from error
 
 
 def _build_attack(args: CommandLineAttackArgs, model: Any) -> Attack:
-    try:
+    with inputs.explained("cannot build the attack"):
         attack = CommandLineAttackArgs._create_attack_from_args(args, model)
-    except (FileNotFoundError, ValueError) as error:
-        raise InputError(first_line(error)) from error
     pieces = [attack.search_method, attack.transformation, *attack.constraints]
     ours = any(type(piece).__module__.startswith("textattack_bff.") for piece in pieces)
     if ours and type(attack) is Attack:
@@ -122,7 +119,7 @@ def _configure_space(attack: Attack, space: SpaceKeywords, source: Source | None
     if not isinstance(transformation, WordSwapStrict):
         if space:
             raise InputError(
-                f"{inputs.flag(next(iter(space)))} needs an attack in the strict space, "
+                f"{flag(next(iter(space)))} needs an attack in the strict space, "
                 "such as --attack-recipe bff-strict"
             )
         return
@@ -135,10 +132,8 @@ def _configure_space(attack: Attack, space: SpaceKeywords, source: Source | None
 
 
 def _dataset(source: Source, model: Any, args: Namespace) -> textattack.datasets.Dataset:
-    examples, names = match_labels(source, victim_of(model), args.label_names)
-    usable = source.select(examples).all_usable()
-    rows = [(tuple(example.columns.values()), example.label) for example in usable]
-    dataset = textattack.datasets.Dataset(rows, tuple(usable[0].columns), label_names=names)
+    classes, own_names = model_classes(source, victim_of(model))
+    dataset = inputs.as_dataset(source, classes, split_list(args.label_names) or own_names)
     if args.filter_by_labels:
         dataset.filter_by_labels_(args.filter_by_labels)
     if not 0 <= args.num_examples_offset < len(dataset):

@@ -1,7 +1,8 @@
 """The model, data and space flags that the commands share, and what they load."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +10,7 @@ from typing import Any, cast
 import datasets
 from terminaltables import AsciiTable
 from textattack import DatasetArgs, ModelArgs
+from textattack.datasets import Dataset
 from textattack.shared.utils import ARGS_SPLIT_TOKEN
 
 from textattack_bff.data.sources import Source, load_source
@@ -75,8 +77,24 @@ def without(args: Namespace, names: Iterable[str]) -> Namespace:
     return Namespace(**{name: vars(args)[name] for name in vars(args).keys() - set(names)})
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn what TextAttack and the hub's libraries raise on bad input into one line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, AttributeError, TypeError, AssertionError) as error:
+        # TextAttack hides why a user's Python file failed behind "Failed to import file".
+        hidden = str(error).startswith("Failed to import") and error.__context__
+        raise InputError(f"{failure}: {first_line(hidden or error)}") from error
+
+
+def as_dataset(source: Source, classes: int, names: Sequence[str] | None) -> Dataset:
+    """For TextAttack's own classes. Every row must be usable."""
+    usable = source.select(source.examples(classes, names)).all_usable()
+    rows = [(tuple(example.columns.values()), example.label) for example in usable]
+    return Dataset(rows, tuple(usable[0].columns), label_names=names)
 
 
 def is_table(dataset_file: str | None) -> bool:
@@ -89,11 +107,8 @@ def load_model(args: Namespace) -> Any:
     name = args.model or args.model_from_file or args.model_from_huggingface
     if not name:
         raise InputError("name a model with --model-from-huggingface, --model or --model-from-file")
-    try:
+    with explained(f"cannot load the model {name}"):
         return ModelArgs._create_model_from_args(model_args)
-    except (OSError, ValueError, AttributeError, TypeError) as error:
-        cause = error.__context__ if args.model_from_file and error.__context__ else error
-        raise InputError(f"cannot load the model {name}: {first_line(cause)}") from error
 
 
 def load_data(args: Namespace, *, labelled: bool = True) -> Source:
@@ -106,11 +121,8 @@ def load_data(args: Namespace, *, labelled: bool = True) -> Source:
         stock = DatasetArgs(dataset_from_file=args.dataset_from_file)
         stock.dataset_by_model = None if args.dataset_from_file else by_model
         stock.dataset_split, stock.model_from_file = args.dataset_split, args.dataset_from_file
-        try:
+        with explained(f"cannot load a data set for {by_model}"):
             data = DatasetArgs._create_dataset_from_args(stock)
-        except (OSError, ValueError, AttributeError, AssertionError) as error:
-            cause = first_line(error.__context__ or error)
-            raise InputError(f"cannot load a data set for {by_model}: {cause}") from error
     else:
         raise InputError("name the data with --dataset-from-file or --dataset-from-huggingface")
     return load_source(data, args.text_columns, args.label_column, labelled=labelled)
@@ -119,10 +131,8 @@ def load_data(args: Namespace, *, labelled: bool = True) -> Source:
 def load_hub_data(name: str, splits: Sequence[str | None]) -> Any:
     """`name` is TextAttack's `name^subset^split`. The first of `splits` that exists is taken."""
     path, subset, own_split = [*name.split(ARGS_SPLIT_TOKEN), "", ""][:3]
-    try:
+    with explained(f"cannot load the data set {name}"):
         loaded = datasets.load_dataset(path, subset or None)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"cannot load the data set {name}: {first_line(error)}") from error
     wanted = [split or own_split or "train" for split in splits]
     for split in wanted:
         if split in loaded:

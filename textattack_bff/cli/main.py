@@ -6,17 +6,18 @@ from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser
 
 from textattack.commands import TextAttackCommand, textattack_cli
 
-from textattack_bff.cli import names
 from textattack_bff.cli.attack import AttackCommand
 from textattack_bff.cli.build_space import BuildSpaceCommand
 from textattack_bff.cli.robustness import RobustnessCommand
+from textattack_bff.cli.train import TrainCommand
 from textattack_bff.errors import InputError
+from textattack_bff.plugin.patches import register_names
 
-_REPLACED = {"AttackCommand": AttackCommand}
+_REPLACED = {"AttackCommand": AttackCommand, "TrainModelCommand": TrainCommand}
 
 
 def build_parser() -> ArgumentParser:
-    names.register()
+    register_names()
     parser = ArgumentParser(
         "TextAttack CLI",
         usage="[python -m] textattack <command> [<args>]",

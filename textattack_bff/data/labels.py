@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import regex
+
 from textattack_bff.errors import InputError
 
 _BOOLEANS = {"false": 0, "true": 1}
@@ -46,8 +48,31 @@ def class_numbers(keys: Sequence[str], names: Sequence[str] | None, classes: int
     return found
 
 
-def names_in(keys: Sequence[str]) -> int | None:
-    """The number of classes that numeric or boolean labels imply; None for named labels."""
-    if set(keys) <= _BOOLEANS.keys():
-        return 2
-    return max(2, 1 + max(map(int, keys))) if all(key.isdecimal() for key in keys) else None
+def classes_for_training(
+    labels: Sequence[object],
+    given_names: Sequence[str] | None,
+    given_count: int | None,
+    head: tuple[int, Sequence[str] | None] | None = None,
+    data_names: Sequence[str] | None = None,
+) -> tuple[int, Sequence[str] | None]:
+    """How many classes the model to be trained has, and their names.
+
+    `head` is the size and the names of a classifier head that has already been trained. It is
+    kept, with its order, if the data has as many classes.
+    """
+    if given_names:
+        return given_count or len(given_names), given_names
+    spelling = {key: str(label).strip() for label in labels if (key := label_key(label))}
+    keys = sorted(spelling, key=lambda key: (len(key), key) if key.isdecimal() else (0, key))
+    if fraction := next((key for key in keys if regex.fullmatch(r"-?\d*\.\d+", key)), None):
+        raise InputError(f"the label {fraction} is a score, not a class")
+    if len(keys) < 2 and not (given_count or head or data_names):
+        raise InputError("the training set has only one label; name all with --label-names")
+    names = data_names
+    if not names and keys != [str(index) for index in range(len(keys))]:
+        as_indices = given_count and all(key.isdecimal() and int(key) < given_count for key in keys)
+        names = None if as_indices else [key if key.isdecimal() else spelling[key] for key in keys]
+    count = given_count or len(names or keys)
+    if head and (head[0] == count or (count < 2 and not given_count)):
+        return head[0], head[1] or data_names
+    return count, names

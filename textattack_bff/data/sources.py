@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,13 @@ class Source:
             raise InputError("no row is left after --filter-by-labels and --num-examples-offset")
         return examples.select(ids[: None if count == -1 else count])
 
+    def only(self, labels: Sequence[int] | None) -> "Source":
+        """The rows whose label, as the data spells it, is one of these; all rows for None."""
+        if not labels:
+            return self
+        wanted = set(map(label_key, labels))
+        return replace(self, rows=[row for row in self.rows if label_key(row.label) in wanted])
+
     @cached_property
     def texts(self) -> Examples:
         examples = check_texts(self.rows)
@@ -54,10 +61,10 @@ class Source:
             examples.all_usable()
         return examples
 
-    def examples(
-        self, classes: int, model_names: Sequence[str] | None, given_names: Sequence[str] = ()
-    ) -> Examples:
-        names = given_names or model_names
+    def examples(self, classes: int, names: Sequence[str] | None) -> Examples:
+        """With their labels matched to a model that has these classes."""
+        if names and len(names) != classes:
+            raise InputError(f"--label-names gives {len(names)} names for {classes} classes")
         if not self.indexed:
             return check_examples(self.rows, names, classes)
         if not (names and self.names and _same_names(names, self.names)):

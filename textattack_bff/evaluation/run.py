@@ -1,17 +1,16 @@
 """One robustness run, from checked examples to the three output files."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 from tqdm.auto import tqdm
 
-from textattack_bff.atomic import write_json, write_jsonl, write_text
+from textattack_bff.atomic import sole_use, write_json, write_jsonl, write_text
 from textattack_bff.data.examples import Examples, row_name
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
@@ -58,7 +57,7 @@ def run_robustness(
         **asdict(plan),
     }
     folder = RunFolder(output_dir)
-    with _sole_use(output_dir) if state.is_main_process else nullcontext():
+    with sole_use(output_dir) if state.is_main_process else nullcontext():
         if state.is_main_process:
             folder.claim(identity, answers)
             _report_unusable(examples)
@@ -101,22 +100,6 @@ def run_robustness(
                 logger.warning("Warning: %s", warning)
         state.wait_for_everyone()
     return summary
-
-
-@contextmanager
-def _sole_use(folder: Path) -> Iterator[None]:
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"another run is writing to {folder}") from error
-    except OSError as error:
-        raise InputError(f"cannot write to the folder {folder}: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _report_unusable(examples: Examples) -> None:

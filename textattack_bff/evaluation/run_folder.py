@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from textattack_bff.atomic import write_json
+from textattack_bff.atomic import append_jsonl, drop_torn_line, write_json
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.ensemble import Record
 
@@ -54,15 +54,14 @@ class RunFolder:
             raise self._refusal(f"holds a run that differs in its {what}")
         self._progress.mkdir(exist_ok=True)
         for journal in self._progress.glob("*.jsonl"):
-            _drop_torn_line(journal)
+            drop_torn_line(journal)
 
     def check_shared(self) -> None:
         if not self._progress.is_dir():
             raise InputError(f"--output-dir {self.path} must be on a drive that all machines share")
 
     def append(self, record: Record, process: int) -> None:
-        with (self._progress / f"process-{process}.jsonl").open("a", encoding="utf-8") as journal:
-            journal.write(json.dumps(record) + "\n")
+        append_jsonl(self._progress / f"process-{process}.jsonl", [record])
 
     def finished(self) -> dict[int, tuple[Path, int]]:
         """Where each finished example's record lies."""
@@ -96,9 +95,3 @@ def same_answers(first: np.ndarray, second: np.ndarray) -> bool:
     """Equal but for rounding."""
     tolerance = 1e-4 * np.abs(first).max()
     return first.shape == second.shape and bool(np.abs(first - second).max() <= tolerance)
-
-
-def _drop_torn_line(journal: Path) -> None:
-    """A kill can leave the last record half written."""
-    with journal.open("r+b") as file:
-        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))

@@ -77,12 +77,16 @@ def match_labels(
     source: Source, victim: Victim, label_names: str | Sequence[str] | None
 ) -> tuple[Examples, list[str]]:
     """The examples with the model's class numbers, and the classes' names."""
+    classes, own_names = model_classes(source, victim)
+    names = split_list(label_names) or own_names
+    return source.examples(classes, names), list(names or map(str, range(classes)))
+
+
+def model_classes(source: Source, victim: Victim) -> tuple[int, Sequence[str] | None]:
+    """How many classes the model answers with, and its names for them."""
     (sample,) = source.texts.select([source.texts.usable[0].id]).usable
     classes = victim.logits([model_input(sample.columns)]).shape[1]
-    given = split_list(label_names)
-    own = victim.label_names if len(victim.label_names or ()) == classes else None
-    examples = source.examples(classes, own, given)
-    return examples, list(given or own or map(str, range(classes)))
+    return classes, victim.label_names if len(victim.label_names or ()) == classes else None
 
 
 def announce_column(source: Source, wanted: str | None) -> str:

@@ -191,3 +191,15 @@ class ExhaustiveSearch(_NamedSearch):
     """Tries every member of the space, fewest swaps first."""
 
     name = "exhaustive"
+
+
+SEARCH_METHODS: dict[str, Any] = {
+    "bff": BFF,
+    "textfooler": TextFoolerSearch,
+    "random": RandomSearch,
+    "plain-greedy": PlainGreedySearch,
+    "optimistic": OptimisticGreedySearch,
+    "genetic": GeneticSearch,
+    "exhaustive": ExhaustiveSearch,
+}
+"""By their names for `--search-method`. TextAttack has a `greedy` of its own."""

@@ -48,5 +48,5 @@ class SpaceStatistics:
 
 def _power_of_ten(exponent: float) -> str:
     if exponent < 6:
-        return f"{10**exponent:,.0f}"
+        return f"{10**exponent:,.1f}".removesuffix(".0")
     return f"{10 ** (exponent % 1):.1f}e{int(exponent)}"

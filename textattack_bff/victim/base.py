@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,10 +11,23 @@ from textattack_bff.errors import InputError
 from textattack_bff.space.space import ModelInput, Space
 
 
+@dataclass
+class Usage:
+    """Running totals of what went through the model."""
+
+    texts: int = 0
+    tokens: int = 0
+    padding: int = 0
+    seconds: float = 0.0
+
+
 class Victim(ABC):
     mask_token = "[UNK]"
     label_names: Sequence[str] | None = None
     """In class order, where the model has names for its classes."""
+
+    def __init__(self) -> None:
+        self.usage = Usage()
 
     @property
     def searches_at_once(self) -> int:

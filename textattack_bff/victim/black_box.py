@@ -1,5 +1,6 @@
 """Any callable from a list of texts to scores, such as a TextAttack model wrapper."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ _SMALLEST_PROBABILITY = np.finfo(np.float64).tiny
 
 class BlackBoxVictim(Victim):
     def __init__(self, predict: Callable[[list[ModelInput]], Any], batch_size: int = 32) -> None:
+        super().__init__()
         self._predict = predict
         self._batcher = HalvingBatcher(batch_size)
         self._gives_probabilities = True
@@ -29,7 +31,10 @@ class BlackBoxVictim(Victim):
 
     def _scores(self, batch: Sequence[ModelInput]) -> np.ndarray:
         with torch.no_grad():
+            started = time.perf_counter()
             answer = self._predict(list(batch))
+        self.usage.seconds += time.perf_counter() - started
+        self.usage.texts += len(batch)
         if isinstance(answer, torch.Tensor):
             answer = answer.detach().cpu().double().numpy()
         scores = np.asarray(answer)

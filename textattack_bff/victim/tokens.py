@@ -66,7 +66,8 @@ class Tokenizer:
         text = space.columns[space.column]
         others = sum(len(self._ids(each)) for each in space.columns.values()) - len(self._ids(text))
         # With two long segments, where one is cut depends on the whole length of both.
-        if self.source.truncation_side != "right" or 2 * others + 8 > self.max_length:
+        both_long = others and 2 * others + 8 > self.max_length
+        if both_long or self.source.truncation_side != "right":
             return space
         room = self.max_length - self.source.num_special_tokens_to_add() - others
         if len(self._ids(text)) <= room:

@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -26,18 +25,9 @@ _GPU_BATCH_TOKENS = 65536
 _GPU_LENGTH_STEP = 4
 
 
-@dataclass
-class Usage:
-    """Running totals of what went through the model."""
-
-    texts: int = 0
-    tokens: int = 0
-    padding: int = 0
-    seconds: float = 0.0
-
-
 class TransformerVictim(Victim):
     def __init__(self, model: Any, tokenizer: Any, batch_size: int | None = None) -> None:
+        super().__init__()
         config = model.config
         if config.problem_type in ("regression", "multi_label_classification"):
             raise InputError(f"the model is for {config.problem_type}, not for choosing one class")
@@ -45,12 +35,18 @@ class TransformerVictim(Victim):
         self.tokenizer = Tokenizer(tokenizer, _max_positions(model))
         self.mask_token = tokenizer.unk_token or self.mask_token
         self.label_names = class_names(config)
-        self.usage = Usage()
         self._max_texts = batch_size
         self._batchers = {
             True: HalvingBatcher(_CPU_BATCH_TOKENS),
             False: HalvingBatcher(_GPU_BATCH_TOKENS),
         }
+
+    def adopt_names(self, names: Sequence[str] | None) -> None:
+        """Give a model that has only placeholders its data's class names, to be saved with it."""
+        config = self.model.config
+        if self.label_names is None and names and len(set(names)) == config.num_labels:
+            self.label_names, config.id2label = list(names), dict(enumerate(names))
+            config.label2id = {name: index for index, name in enumerate(names)}
 
     def visible(self, space: Space) -> Space:
         return self.tokenizer.visible(space)

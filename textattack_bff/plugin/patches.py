@@ -1,11 +1,14 @@
-"""Enters our classes in TextAttack's tables of names: the one place that patches TextAttack."""
+"""Every change that we make to TextAttack's own modules."""
 
-from textattack import attack_args, training_args
+from inspect import signature
+
+from textattack import TrainingArgs, attack_args, training_args
 from textattack.goal_functions import UntargetedClassification
 from textattack.shared import validators
 
 import textattack_bff
 from textattack_bff.plugin.goal_function import UntargetedLogits
+from textattack_bff.plugin.search_methods import SEARCH_METHODS
 
 RECIPES = {
     "bff-strict": "BFFStrict",
@@ -13,15 +16,7 @@ RECIPES = {
     "random-strict": "RandomStrict",
     "genetic-strict": "GeneticStrict",
 }
-SEARCH_METHODS = {
-    "bff": "BFF",
-    "textfooler": "TextFoolerSearch",
-    "random": "RandomSearch",
-    "plain-greedy": "PlainGreedySearch",
-    "optimistic": "OptimisticGreedySearch",
-    "genetic": "GeneticSearch",
-    "exhaustive": "ExhaustiveSearch",
-}
+SEARCH_CLASSES = {name: method.__name__ for name, method in SEARCH_METHODS.items()}
 TRANSFORMATIONS = {"word-swap-strict": "WordSwapStrict"}
 CONSTRAINTS = {
     "same-part-of-speech": "SamePartOfSpeech",
@@ -32,13 +27,13 @@ CONSTRAINTS = {
 }
 GOAL_FUNCTIONS = {"untargeted-logits": "UntargetedLogits"}
 
-OUR_NAMES = {*RECIPES, *SEARCH_METHODS, *TRANSFORMATIONS, *CONSTRAINTS, *GOAL_FUNCTIONS}
+OUR_NAMES = {*RECIPES, *SEARCH_CLASSES, *TRANSFORMATIONS, *CONSTRAINTS, *GOAL_FUNCTIONS}
 
 
-def register() -> None:
+def register_names() -> None:
     for table, ours in (
         (attack_args.ATTACK_RECIPE_NAMES, RECIPES),
-        (attack_args.SEARCH_METHOD_CLASS_NAMES, SEARCH_METHODS),
+        (attack_args.SEARCH_METHOD_CLASS_NAMES, SEARCH_CLASSES),
         (attack_args.BLACK_BOX_TRANSFORMATION_CLASS_NAMES, TRANSFORMATIONS),
         (attack_args.CONSTRAINT_CLASS_NAMES, CONSTRAINTS),
         (attack_args.GOAL_FUNCTION_CLASS_NAMES, GOAL_FUNCTIONS),
@@ -50,3 +45,17 @@ def register() -> None:
     suited[UntargetedLogits] = suited[UntargetedClassification]
     # TextAttack evaluates the tables' values inside these modules.
     attack_args.textattack_bff = training_args.textattack_bff = textattack_bff
+
+
+class StockDefault(int):
+    """A number that TextAttack's default supplied, not the user. It behaves as any other."""
+
+
+def mark_stock_defaults() -> None:
+    """Let our trainers tell `TrainingArgs()` from `TrainingArgs(num_clean_epochs=1)`."""
+    constructor = TrainingArgs.__init__
+    names = list(signature(constructor).parameters)[1:]
+    constructor.__defaults__ = tuple(
+        StockDefault(value) if name == "num_clean_epochs" else value
+        for name, value in zip(names, constructor.__defaults__, strict=True)
+    )

@@ -1,0 +1,40 @@
+"""How often each search misses an adversarial example that enumeration finds."""
+
+import json
+
+from common import DISTILBERT, parser_for, synonyms, wrapper_for
+
+from textattack_bff import evaluate_robustness
+from textattack_bff.search.registry import SEARCHES
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("run", help="the folder of a standard robustness run on SST-2 dev")
+    parser.add_argument("--model", default=DISTILBERT, help="that run's model")
+    args = parser.parse_args()
+    with open(f"{args.run}/examples.jsonl", encoding="utf-8") as lines:
+        records = [json.loads(line) for line in lines]
+    breakable = [
+        (record["columns"], record["label"])
+        for record in records
+        if record["attacks"].get("exhaustive", {}).get("stop_reason") == "success"
+    ]
+    summary = evaluate_robustness(
+        wrapper_for(args.model),
+        breakable,
+        attacks=[name for name in SEARCHES if name != "exhaustive"],
+        compare=True,
+        synonyms=synonyms(args),
+        output_dir=args.output_dir / "misses",
+    )
+    print(f"| Search | Missed, of {len(breakable)} | Mean queries |\n|---|---|---|")
+    for name, attack in summary["attacks"].items():
+        missed = attack["attacked"] - attack["broken"]
+        print(
+            f"| `{name}` | {missed} ({1 - attack['success_rate']:.1%}) | {attack['mean_queries']:.0f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

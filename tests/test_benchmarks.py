@@ -1,0 +1,27 @@
+import json
+import sys
+
+import pytest
+import table2
+from toys import DICTIONARY, REVIEWS
+
+
+def test_table_2_keeps_its_finished_rows(model_folder, tmp_path, monkeypatch, capsys):
+    (tmp_path / "imdb").mkdir()
+    (tmp_path / "counterfitted_neighbors.json").write_text(json.dumps(DICTIONARY))
+    for name in ("train", "dev"):
+        rows = "".join(f"{text}\t{label}\n" for text, label in REVIEWS)
+        (tmp_path / "imdb" / f"{name}.tsv").write_text("text\tlabel\n" + rows)
+    monkeypatch.setattr("textattack_bff.space.builder.cache_folder", lambda: tmp_path)
+    scale = ["--train-rows", 8, "--dev-rows", 3, "--epochs", 1]
+    arguments = ["table2", "--data", tmp_path, "--output-dir", tmp_path, "--model", model_folder]
+    monkeypatch.setattr(sys, "argv", list(map(str, [*arguments, *scale])))
+    table2.main()
+    first = capsys.readouterr().out
+    rows = {line.split()[1]: line.split("|") for line in first.splitlines() if "×" in line}
+    assert rows.keys() == table2.ROWS.keys()
+    passes = {name: float(cells[5].strip(" ×")) for name, cells in rows.items()}
+    assert [passes[name] for name in ("Baseline", "FreeLB", "RandOff-8")] == [1, 4, 9]
+    monkeypatch.setattr(table2, "measure", lambda *_: pytest.fail("a finished row ran again"))
+    table2.main()
+    assert capsys.readouterr().out == first

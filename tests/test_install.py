@@ -1,0 +1,90 @@
+"""The wheel, installed and run outside the checkout; and the start-up hook."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from toys import ROOT_FOLDER
+
+from textattack_bff import hook
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """A new environment with our wheel, which borrows only the dependencies of this one."""
+    folder = tmp_path_factory.mktemp("elsewhere")
+    source = folder / "source"
+    shutil.copytree(ROOT_FOLDER / "textattack_bff", source / "textattack_bff")
+    for name in ("setup.cfg", "pyproject.toml", "build_hook.py", "MANIFEST.in", "README.md"):
+        shutil.copy(ROOT_FOLDER / name, source)
+    # By way of the source distribution, so that is checked too.
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source, cwd=folder)
+    shutil.rmtree(source)
+    venv.create(folder / "env")
+    python = folder / "env" / "bin" / "python"
+    (wheel,) = folder.glob("*.whl")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel)
+    (site,) = folder.glob("env/lib/*/site-packages")
+    # A path in a .pth file is searched, but its own .pth files are not run.
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return python, site
+
+
+def test_the_stock_command_runs_our_recipe(environment, model_folder, data_file, tmp_path):
+    python, site = environment
+    found = run(python, "-c", "import textattack_bff as b; print(b.__file__)", cwd=tmp_path)
+    assert Path(found.stdout.strip()).is_relative_to(site)
+    done = run(
+        *(python, Path(sys.executable).with_name("textattack"), "attack", "-r", "bff-strict"),
+        *("--model-from-huggingface", model_folder, "--dataset-from-file", data_file),
+        *("--synonyms", "wordnet", "--space-filters", "none", "--log-to-csv", "out.csv"),
+        *("--space-store", "spaces.sqlite"),
+        cwd=tmp_path,
+    )
+    assert "embedded WordNet" in done.stderr
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 11
+
+
+def test_our_own_command_needs_no_hook_and_no_downloaded_stop_words(environment, tmp_path):
+    python, site = environment
+    pth = site / "textattack_bff_hook.pth"
+    hidden = pth.rename(pth.with_suffix(".off"))
+    try:
+        env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
+        listed = run(
+            python.with_name("textattack-bff"), "list", "attack-recipes", cwd=tmp_path, env=env
+        )
+    finally:
+        hidden.rename(pth)
+    assert "bff-strict" in listed.stdout
+    assert "textattack.attack_recipes.TextFoolerJin2019" in listed.stdout
+
+
+def test_the_hook_imports_nothing_at_start_up(environment, tmp_path):
+    script = "import sys; print([m for m in sys.modules if 'textattack' in m or m == 'typing'])"
+    loaded = run(environment[0], "-c", script, cwd=tmp_path).stdout
+    assert sorted(ast.literal_eval(loaded)) == ["textattack_bff", "textattack_bff.hook"]
+
+
+def test_a_fault_of_ours_leaves_the_stock_command_working(monkeypatch, capsys):
+    from textattack.commands import textattack_cli
+
+    monkeypatch.setattr(textattack_cli, "main", lambda: print("the stock command ran"))
+    monkeypatch.setitem(sys.modules, "textattack_bff.cli.main", None)
+    hook._wrap_main()
+    textattack_cli.main()
+    output = capsys.readouterr()
+    assert output.out == "the stock command ran\n"
+    assert "textattack-bff is not active" in output.err
