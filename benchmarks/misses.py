@@ -30,10 +30,8 @@ def main() -> None:
     )
     print(f"| Search | Missed, of {len(breakable)} | Mean queries |\n|---|---|---|")
     for name, attack in summary["attacks"].items():
-        missed = attack["attacked"] - attack["broken"]
-        print(
-            f"| `{name}` | {missed} ({1 - attack['success_rate']:.1%}) | {attack['mean_queries']:.0f} |"
-        )
+        missed, share = attack["attacked"] - attack["broken"], 1 - attack["success_rate"]
+        print(f"| `{name}` | {missed} ({share:.1%}) | {attack['mean_queries']:.0f} |")
 
 
 if __name__ == "__main__":

@@ -149,7 +149,7 @@ def test_the_constraints_together_make_the_strict_space(space):
     text = AttackedText(
         OrderedDict(
             question="is the story slow",
-            passage="The story is slow at first, but in the end this is a very good and funny film.",
+            passage="The story is slow at first, but in the end it is a very good and funny film.",
         )
     )
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser
+from typing import Any
 
 from textattack.commands import TextAttackCommand, textattack_cli
 
@@ -13,7 +14,7 @@ from textattack_bff.cli.train import TrainCommand
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.patches import register_names
 
-_REPLACED = {"AttackCommand": AttackCommand, "TrainModelCommand": TrainCommand}
+_REPLACED: dict[str, Any] = {"AttackCommand": AttackCommand, "TrainModelCommand": TrainCommand}
 
 
 def build_parser() -> ArgumentParser:

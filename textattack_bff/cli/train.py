@@ -72,7 +72,8 @@ class TrainCommand(train_model_command.TrainModelCommand):
         if args.attack or space:
             search = SEARCH_METHODS[args.search or "bff"]()
             attack = strict_attack(model, search, settings.query_budget_train, **space)
-        METHODS[args.attack][0](model, args.task_type, attack, *datasets, settings).train()
+        trainer, _ = METHODS[args.attack]
+        trainer(model, args.task_type, attack, datasets[0], datasets[1], settings).train()
 
     @staticmethod
     def register_subcommand(main_parser: Any) -> None:

@@ -95,7 +95,7 @@ def table_rows(
 
 def pair_rows(pairs: Iterable[tuple[Any, Any]]) -> list[Row]:
     """From (text, label) pairs. A text is a string, a tuple of them, or a mapping by column."""
-    rows = []
+    rows: list[Row] = []
     for index, pair in enumerate(pairs):
         if isinstance(pair, str | Mapping) or len(pair) != 2:
             raise InputError(f"{row_name(index)} is not a (text, label) pair")

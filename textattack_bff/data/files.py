@@ -94,11 +94,11 @@ def _find_header(lines: list[str], separators: str, expected: set[str]) -> tuple
             known = len(expected.intersection(cells))
             candidates.append((min(known, 2), known > 0 and len(cells) > 1, -number, len(cells)))
     best = max(range(len(candidates)), key=candidates.__getitem__)
-    number, separator = divmod(best, len(separators))
+    number, which = divmod(best, len(separators))
     if candidates[best][0] == 0:
         number = next(at for at, line in enumerate([*lines, "-"]) if line.strip())
         return number, max(separators, key=lines[number].count)
-    return number, separators[separator]
+    return number, separators[which]
 
 
 def _parse_quoted(parse: Callable[[int], pd.DataFrame], body: str, separator: str) -> pd.DataFrame:

@@ -81,8 +81,10 @@ class RobustTrainingArgs(TrainingArgs):
 def robust_args(given: Any) -> RobustTrainingArgs:
     """From any object with such settings. What it leaves unset takes our default."""
     values = {each.name: getattr(given, each.name, None) for each in fields(RobustTrainingArgs)}
-    unset = StockDefault | type(None)
-    chosen = {name: value for name, value in values.items() if not isinstance(value, unset)}
+    unset = StockDefault, type(None)
+    chosen: dict[str, Any] = {
+        name: value for name, value in values.items() if not isinstance(value, unset)
+    }
     for name in {"output_dir", "tb_log_dir"} & chosen.keys():
         chosen[name] = str(chosen[name])
     return RobustTrainingArgs(**chosen)

@@ -40,7 +40,7 @@ class Genetic:
             fitness = [_fooled(score, root_score) for score in scores]
             odds = [math.exp((each - max(fitness)) / self.temperature) for each in fitness]
             offspring = [
-                _crossover(*rng.choices(population, odds, k=2), rng)
+                _crossover(rng.choices(population, odds, k=2), rng)
                 for _ in range(self.population_size - 1)
             ]
             population = [elite, *(yield from _mutate(graph, offspring, weights, rng))]
@@ -51,8 +51,8 @@ def _fooled(score: float, root_score: float) -> float:
     return 0.5 - 0.5 * math.tanh(_ROOT_LOG_ODDS * score / (abs(root_score) or 1.0) / 2)
 
 
-def _crossover(first: Node, second: Node, rng: random.Random) -> Node:
-    parents = dict(first), dict(second)
+def _crossover(pair: list[Node], rng: random.Random) -> Node:
+    parents = [dict(each) for each in pair]
     genes = [(at, rng.choice(parents).get(at)) for at in sorted(parents[0] | parents[1])]
     return tuple((at, word) for at, word in genes if word is not None)
 
