@@ -17,8 +17,8 @@ _PATIENCE = timedelta(days=30)
 
 def processes() -> Any:
     """Accelerate's `PartialState`: rank, count, device and barriers."""
-    accelerated = torch.cuda.is_available() or torch.backends.mps.is_available()
-    return PartialState(cpu=not accelerated, timeout=_PATIENCE)
+    # Only CUDA, since TextAttack's own steps put their inputs on no other accelerator.
+    return PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
 
 
 def new_accelerator(mixed_precision: str | None) -> Any:

@@ -1,6 +1,6 @@
 """Runs a plan's attacks on examples, and gives each example its status."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.space import ModelInput, Space, model_input
 from textattack_bff.victim.base import Victim
+from textattack_bff.victim.batching import searches_at_once
 
 Record = dict[str, Any]
 """One row of examples.jsonl."""
@@ -25,12 +26,15 @@ _Task = Generator[list[ModelInput], np.ndarray, Record]
 
 
 def assess(
-    examples: Iterable[Example], victim: Victim, builder: SpaceBuilder, column: str, plan: Plan
+    examples: Sequence[Example], victim: Victim, builder: SpaceBuilder, column: str, plan: Plan
 ) -> Iterator[Record]:
     """Each example's record, as it is finished."""
+    if not examples:
+        return iter(())
+    width = searches_at_once(example.columns for example in examples)
 
     def tasks() -> Iterator[_Task]:
-        for chunk in chunked(examples, victim.searches_at_once):
+        for chunk in chunked(examples, width):
             logits = victim.logits([model_input(example.columns) for example in chunk])
             roots = [verdicts(logits[[at]], each.label)[0] for at, each in enumerate(chunk)]
             pairs = list(zip(chunk, roots, strict=True))
@@ -39,7 +43,7 @@ def assess(
             for example, root in pairs:
                 yield _assess(example, root, None if root.success else next(spaces), victim, plan)
 
-    return interleave(tasks(), victim.logits, victim.searches_at_once)
+    return interleave(tasks(), victim.logits, width)
 
 
 def _assess(

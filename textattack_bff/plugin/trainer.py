@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import set_seed
+from more_itertools import consume
 from textattack import Trainer
 from textattack.datasets import Dataset
 from tqdm.auto import tqdm
@@ -171,7 +172,8 @@ class ResumableTrainer(Trainer):
         self.column = columns[0]
         if self.strict:
             self.column = announce_column(training, self.strict.options.attack_column)
-            self.strict.configure(attack_column=self.column)
+            if len(columns) > 1:
+                self.strict.configure(attack_column=self.column)
 
     def _identity(self) -> dict[str, Any]:
         model, attack = self.model_wrapper.model, self.attack
@@ -195,7 +197,11 @@ class ResumableTrainer(Trainer):
     def _prepare_attack(self) -> None:
         if self.strict:
             rows = [*(self.examples if self.needs_training_spaces else ()), *self.robust_sample]
-            fill_store(self.strict.builder, [row.columns for row in rows], self.column)
+            texts = [row.columns for row in rows]
+            fill_store(self.strict.builder, texts, self.column)
+            if self.accelerator.num_processes > 1:
+                # A machine with a store of its own builds the others' shares now, not in a step.
+                consume(self.strict.builder.spaces(texts, self.column))
         if self.attack:
             args = self.training_args
             self.adversary = adversary_for(

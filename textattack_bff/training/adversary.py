@@ -51,7 +51,7 @@ class BatchedAdversary:
             self._task(at, example, space, verdicts(logits[[at]], example.label)[0], occasion)
             for at, (example, space) in enumerate(zip(examples, spaces, strict=True))
         )
-        found = dict(interleave(tasks, self.victim.logits, self.victim.searches_at_once))
+        found = dict(interleave(tasks, self.victim.logits, len(examples)))
         return [found[at] for at in range(len(examples))]
 
     def _task(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from textattack_bff.errors import InputError
 from textattack_bff.space.space import ModelInput, Space
@@ -28,11 +27,6 @@ class Victim(ABC):
 
     def __init__(self) -> None:
         self.usage = Usage()
-
-    @property
-    def searches_at_once(self) -> int:
-        """Enough to fill batches. More would only add to the work that a kill loses."""
-        return 128 if torch.cuda.is_available() else 16
 
     def logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         """One row of float64 for each input, with a column for each class."""

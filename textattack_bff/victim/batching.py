@@ -1,7 +1,8 @@
-"""Batches that shrink until they fit in GPU memory."""
+"""How much work goes to the model at once."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,14 @@ from textattack_bff.errors import InputError
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+
+
+def searches_at_once(texts: Iterable[Mapping[str, str]]) -> int:
+    """Enough to fill batches, which takes more of short texts. A kill loses those in flight."""
+    if torch.cuda.is_available():
+        return 256
+    characters = fmean(sum(map(len, columns.values())) + 1 for columns in texts)
+    return max(16, min(128, round(12_000 / characters)))
 
 
 class HalvingBatcher:

@@ -1,10 +1,10 @@
 """Token ids for many texts that differ in a few words."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from textattack_bff.space.space import ModelInput, Space
@@ -44,7 +44,10 @@ class Tokenizer:
     def __call__(self, inputs: Sequence[ModelInput]) -> list[Tokens]:
         if self._by_chunks and all(isinstance(text, str) for text in inputs):
             first, last, room = self.source.cls_token_id, self.source.sep_token_id, self.max_length
-            return [Tokens([first, *self._ids(str(text))[: room - 2], last]) for text in inputs]
+            return [
+                Tokens([first, *islice(self._chunked(str(text)), room - 2), last])
+                for text in inputs
+            ]
         segments: list[Any] = [as_segments(text) for text in inputs]
         encoded = self.source(
             segments, truncation=True, max_length=self.max_length, return_attention_mask=False
@@ -57,9 +60,10 @@ class Tokenizer:
         return ids
 
     def _ids(self, text: str) -> list[int]:
-        if not self._by_chunks:
-            return self._plain_ids(text)
-        return list(chain.from_iterable(map(self._chunk_ids, text.split(" "))))
+        return list(self._chunked(text)) if self._by_chunks else self._plain_ids(text)
+
+    def _chunked(self, text: str) -> Iterator[int]:
+        return chain.from_iterable(map(self._chunk_ids, text.split(" ")))
 
     def visible(self, space: Space) -> Space:
         """Drop the positions that lie past the cut in every member of the space."""
