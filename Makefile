@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 
 demo: install
 	@echo "This demo uses the embedded WordNet dictionary, not the paper's, on model-written reviews."
-	$(BIN)/textattack attack --attack-recipe bff-strict --synonyms wordnet -n 12 \
+	$(BIN)/textattack attack --attack-recipe bff-strict --synonyms wordnet -n 24 \
 	  --model-from-huggingface distilbert/distilbert-base-uncased-finetuned-sst-2-english \
 	  --dataset-from-file examples/reviews.csv
 

@@ -39,14 +39,22 @@ def common_senses(word: str, part: str) -> list[Any]:
 
 def synonyms(word: str, part: str) -> list[str]:
     """Words that share a sense which is among the first few for both, most used first."""
+    senses = common_senses(word, part)
     found = [
         lemma
-        for sense in common_senses(word, part)
+        for sense in senses
         for lemma in sense.lemmas()
-        if is_plain_word(lemma.name())
-        and lemma.name() != word
-        and sense in wordnet.synsets(lemma.name(), part)[:COMMON_SENSES]
+        if sense in wordnet.synsets(lemma.name(), part)[:COMMON_SENSES]
     ]
+    # A basic adjective is often alone in its sense; WordNet files its synonyms as "similar to" it.
+    found += [
+        lemma
+        for sense in senses[:1]
+        for similar in sense.similar_tos()
+        for lemma in similar.lemmas()[:1]
+        if lemma.count() and similar == wordnet.synsets(lemma.name(), part)[0]
+    ]
+    found = [lemma for lemma in found if is_plain_word(lemma.name()) and lemma.name() != word]
     return [lemma.name() for lemma in sorted(found, key=lambda lemma: -lemma.count())]
 
 

@@ -137,3 +137,17 @@ def test_two_processes_fill_the_store(command, data_file, space_flags, tmp_path,
     monkeypatch.setattr(SpaceBuilder, "_draft", None)
     command(*arguments, tmp_path / "one.jsonl")
     assert read_jsonl(tmp_path / "one.jsonl") == read_jsonl(tmp_path / "two.jsonl")
+
+
+def test_hub_data_sets_with_boolq_s_columns(command, space_flags, tmp_path, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    (tmp_path / "hub").mkdir()
+    for split in ("train", "validation"):
+        row = {"passage": f"a slow {split} story", "question": "is it slow", "answer": True}
+        write(tmp_path / "hub" / f"{split}.jsonl", [row])
+    data = ["--dataset-from-huggingface", tmp_path / "hub", "--dataset-split", "validation"]
+    command("build-space", *data, "--export", tmp_path / "out.jsonl", *space_flags)
+    (row,) = read_jsonl(tmp_path / "out.jsonl")
+    assert list(row["columns"].values()) == ["is it slow", "a slow validation story"]
+    assert [each["word"] for each in row["positions"]] == ["story"]

@@ -1,8 +1,12 @@
 import json
 import sqlite3
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from hashlib import sha256
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from importlib import metadata, resources
 from multiprocessing import get_context
+from threading import Thread
 
 import pytest
 from hypothesis import given
@@ -85,6 +89,23 @@ def test_a_bad_dictionary_is_refused(tmp_path, content):
     (tmp_path / "bad.json").write_text(content)
     with pytest.raises(InputError, match=r"bad\.json"):
         load_dictionary(str(tmp_path / "bad.json"))
+
+
+def test_the_paper_s_dictionary_is_fetched_once_and_checked(tmp_path, monkeypatch):
+    content = b'{"good": ["fine"]}'
+    (tmp_path / "served.json").write_bytes(content)
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}/served.json"
+    monkeypatch.setattr(dictionaries, "COUNTERFITTED_URL", url)
+    monkeypatch.setattr(dictionaries, "cache_folder", lambda: tmp_path / "cache")
+    with pytest.raises(InputError, match="cannot download"):
+        load_dictionary("counterfitted")
+    monkeypatch.setattr(dictionaries, "COUNTERFITTED_SHA256", sha256(content).hexdigest())
+    assert load_dictionary("counterfitted") == {"good": ("fine",)}
+    server.shutdown()
+    server.server_close()
+    assert load_dictionary("counterfitted") == {"good": ("fine",)}
 
 
 def test_missing_resources_say_what_to_do(monkeypatch):
