@@ -68,11 +68,11 @@ class TrainCommand(train_model_command.TrainModelCommand):
         if settings is None:
             _train_between_epochs(args, model, datasets)
             return
-        attack = None
-        if args.attack or space:
+        attack, (trainer, _) = None, METHODS[args.attack]
+        measured = settings.robust_eval_examples and (args.attack or space)
+        if measured or trainer.needs_training_spaces:
             search = SEARCH_METHODS[args.search or "bff"]()
             attack = strict_attack(model, search, settings.query_budget_train, **space)
-        trainer, _ = METHODS[args.attack]
         trainer(model, args.task_type, attack, datasets[0], datasets[1], settings).train()
 
     @staticmethod
