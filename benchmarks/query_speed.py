@@ -9,6 +9,8 @@ from common import DISTILBERT, data_set, parser_for, peak_gigabytes, synonyms, t
 from textattack_bff import BFF, BFFStrict, WordSwapStrict, evaluate_robustness
 from textattack_bff.plugin.victims import victim_of
 from textattack_bff.space.fill import fill_store
+from textattack_bff.space.natural.narrowing import NATURAL_RULES
+from textattack_bff.space.words import SplitText, Swap
 
 
 def stored(args: argparse.Namespace, name: str, count: int) -> Any:
@@ -48,7 +50,10 @@ def recipe_against_stock(args: argparse.Namespace) -> float:
 
 def profile(args: argparse.Namespace, model: str, name: str, count: int) -> float:
     source, wrapper = stored(args, name, count), wrapper_for(model)
-    options = {"synonyms": synonyms(args)}
+    options = {"synonyms": synonyms(args), "attacks": args.attacks}
+    # The natural rules mark a run's adversarial examples, and load their models to do so.
+    for rule in NATURAL_RULES.values():
+        rule.accepts([Swap(SplitText("a good film"), 7, 11, "movie")])
     # A run that searches nothing costs what every run pays once: hashing, loading, reporting.
     for _ in range(2):
         _, start_up = timed(
@@ -60,7 +65,7 @@ def profile(args: argparse.Namespace, model: str, name: str, count: int) -> floa
     print(
         f"robustness, {model.rsplit('/')[-1]}, {count} of {name}: {usage.texts} queries in "
         f"{seconds:.1f} s, of which about {start_up:.1f} s is start-up; "
-        f"{usage.texts / seconds:.1f} a second; {usage.seconds / seconds:.1%} in the forward pass; "
+        f"{usage.texts / seconds:.1f} a second; {usage.seconds / seconds:.1%} in the model; "
         f"{usage.padding / usage.tokens:.1%} padding; peak memory {peak_gigabytes():.3f} GB",
         flush=True,
     )
@@ -73,6 +78,7 @@ def main() -> None:
     parser.add_argument("--model", default=DISTILBERT, help="for the parts imdb and memory")
     parser.add_argument("--sentences", type=int, default=8, help="for the stock wrapper")
     parser.add_argument("-n", "--num-examples", type=int, default=40)
+    parser.add_argument("--attacks", nargs="+", default=["exhaustive", "bff", "textfooler"])
     args = parser.parse_args()
     if args.part == "sst2":
         stock = recipe_against_stock(args)

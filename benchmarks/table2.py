@@ -18,7 +18,7 @@ LABELS = ["negative", "positive"]
 
 # Each row's trainer, recipe and own settings, and the paper's IMDB figures for it: accuracy,
 # robust accuracy and slowdown.
-ROWS: dict[str, tuple[Any, Any, dict[str, int], tuple[float, float, float]]] = {
+ROWS: dict[str, tuple[Any, Any, dict[str, int], tuple[float, ...]]] = {
     BASELINE: (bff.ResumableTrainer, None, {}, (93.4, 41.2, 1)),
     "BFFOn": (bff.OnlineAugmentTrainer, bff.BFFStrict, {}, (94.2, 78.9, 270.7)),
     "FreeLB": (bff.FreeLBTrainer, None, {}, (93.9, 62.5, 1.8)),
@@ -34,6 +34,7 @@ ROWS: dict[str, tuple[Any, Any, dict[str, int], tuple[float, float, float]]] = {
         (94.1, 68.5, 249.3),
     ),
     "TxFOn": (bff.OnlineAugmentTrainer, bff.TextFoolerStrict, {}, (93.8, 67.4, 58.0)),
+    "Fast": (bff.FastOnlineTrainer, bff.GradientStrict, {}, ()),
 }
 
 
@@ -76,16 +77,16 @@ def cost(folder: Path) -> dict[str, float]:
     }
 
 
-def measure(args: argparse.Namespace, name: str, folder: Path) -> dict[str, Any]:
-    train(args, name, folder)
+def measure(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     summary = bff.evaluate_robustness(
         wrapper_for(str(folder / "last_model")),
-        rows_of(args, "imdb-dev", args.dev_rows),
+        rows_of(args, "imdb-dev", args.attacked_rows),
         synonyms=synonyms(args),
         output_dir=folder / "robustness",
     )
-    figures = ("accuracy", "robust_accuracy", "robust_accuracy_ci")
-    return {key: summary[key] for key in figures} | cost(folder)
+    accuracy = json.loads((folder / "metrics.json").read_text())[-1]["accuracy"]
+    figures = {key: summary[key] for key in ("robust_accuracy", "robust_accuracy_ci")}
+    return {"accuracy": accuracy, **figures, **cost(folder)}
 
 
 def report(results: dict[str, dict[str, Any]], picture: Path) -> None:
@@ -98,11 +99,11 @@ def report(results: dict[str, dict[str, Any]], picture: Path) -> None:
             100 * row["robust_accuracy"],
             (100 * x for x in row["robust_accuracy_ci"]),
         )
-        slowdown = row["seconds"] / base["seconds"]
+        slowdown, paper = row["seconds"] / base["seconds"], ROWS[name][3]
         print(
             f"| {name} | {100 * row['accuracy']:.1f} | {robust:.1f} ({low:.1f} to {high:.1f}) "
             f"| ×{slowdown:.1f} | ×{row['passes'] / base['passes']:.1f} "
-            "| {} / {} / ×{} |".format(*ROWS[name][3])
+            f"| {'{} / {} / ×{}'.format(*paper) if paper else ''} |"
         )
         axes.errorbar(slowdown, robust, [[robust - low], [high - robust]], fmt="o", capsize=3)
         axes.annotate(name, (slowdown, robust), xytext=(5, 3), textcoords="offset points")
@@ -121,18 +122,21 @@ def main() -> None:
     parser.add_argument("--model", required=True, help="the model that every row starts from")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--train-rows", type=int, default=800)
-    parser.add_argument("--dev-rows", type=int, default=200)
-    parser.add_argument("--epochs", type=int, default=3)
-    parser.add_argument("--learning-rate", type=float, default=1e-4)
+    parser.add_argument("--dev-rows", type=int, default=200, help="for accuracy")
+    parser.add_argument("--attacked-rows", type=int, default=100, help="for robust accuracy")
+    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--learning-rate", type=float, default=3e-4)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    scale = [Path(args.model).name, args.train_rows, args.dev_rows, args.epochs, args.learning_rate]
-    root = args.output_dir / "table2" / "_".join(map(str, [*scale, args.seed]))
+    rows = [args.train_rows, args.dev_rows, args.attacked_rows]
+    scale = [Path(args.model).name, *rows, args.epochs, args.learning_rate, args.seed]
+    root = args.output_dir / "table2" / "_".join(map(str, scale))
     results = {}
     for name in ROWS:
         finished = root / name / "row.json"
         if not finished.exists() and name in (BASELINE, *args.rows):
-            write_json(finished, measure(args, name, root / name))
+            train(args, name, root / name)
+            write_json(finished, measure(args, root / name))
         if finished.exists():
             results[name] = json.loads(finished.read_text())
     report(results, root / "figure1.png")

@@ -76,9 +76,12 @@ def build() -> dict[str, list[str]]:
     return {word: found[:MAX_SYNONYMS] for word, found in kept.items() if found and word.isalpha()}
 
 
-if __name__ == "__main__":
-    dictionary = build()
-    packed = gzip.compress(json.dumps(dictionary, separators=(",", ":")).encode(), mtime=0)
-    (RESOURCES / "wordnet.json.gz").write_bytes(packed)
+def save(name: str, content: object) -> None:
+    packed = gzip.compress(json.dumps(content, separators=(",", ":")).encode(), mtime=0)
+    (RESOURCES / name).write_bytes(packed)
     (RESOURCES / "WORDNET-LICENSE.txt").write_text(wordnet.license(), encoding="utf-8")
-    print(f"{len(dictionary):,} words, {len(packed) / 1e6:.2f} MB")
+    print(f"{name}: {len(packed) / 1e6:.2f} MB")
+
+
+if __name__ == "__main__":
+    save("wordnet.json.gz", build())

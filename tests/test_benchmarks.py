@@ -13,7 +13,7 @@ def test_table_2_keeps_its_finished_rows(model_folder, tmp_path, monkeypatch, ca
         rows = "".join(f"{text}\t{label}\n" for text, label in REVIEWS)
         (tmp_path / "imdb" / f"{name}.tsv").write_text("text\tlabel\n" + rows)
     monkeypatch.setattr("textattack_bff.space.builder.cache_folder", lambda: tmp_path)
-    scale = ["--train-rows", 8, "--dev-rows", 3, "--epochs", 1]
+    scale = ["--train-rows", 8, "--dev-rows", 3, "--attacked-rows", 3, "--epochs", 1]
     arguments = ["table2", "--data", tmp_path, "--output-dir", tmp_path, "--model", model_folder]
     monkeypatch.setattr(sys, "argv", list(map(str, [*arguments, *scale])))
     table2.main()

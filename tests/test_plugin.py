@@ -47,7 +47,9 @@ def outcomes(attack, rows):
     ]
 
 
-@pytest.mark.parametrize("name", ["bff", "textfooler", "random", "genetic", "plain-greedy"])
+@pytest.mark.parametrize(
+    "name", ["bff", "textfooler", "random", "genetic", "plain-greedy", "surrogate", "gradient"]
+)
 def test_textattack_s_path_and_the_batched_driver_agree(name, wrapper, space, tmp_path):
     rows = self_labelled(wrapper)
     goal, search = bff.UntargetedLogits(wrapper, query_budget=30), SEARCH_METHODS[name](seed=3)
@@ -55,7 +57,11 @@ def test_textattack_s_path_and_the_batched_driver_agree(name, wrapper, space, tm
     options = {"attacks": name.removeprefix("plain-"), "query_budget": 30, "random_seed": 3}
     bff.evaluate_robustness(wrapper, rows, output_dir=tmp_path / "run", **options, **space)
     records = read_jsonl(tmp_path / "run" / "examples.jsonl")
-    assert found == [(r["adversarial"] and r["adversarial"]["text"], r["queries"]) for r in records]
+    for (text, queries), record in zip(found, records, strict=True):
+        assert text == (record["adversarial"] and record["adversarial"]["text"])
+        # TextAttack's count also has the queries that undid swaps.
+        undid = text and name in ("surrogate", "gradient")
+        assert queries >= record["queries"] if undid else queries == record["queries"]
     assert len({text is None for text, _ in found}) == 2
 
 
@@ -78,8 +84,8 @@ def test_the_generic_graph_walks_as_the_stored_space_does(probe, space):
         assert [text for text, _ in found if text] == [text for text, _ in direct if text]
 
 
-@pytest.mark.parametrize("name", SEARCH_METHODS)
-def test_every_search_honours_a_user_s_constraint(name, space):
+@pytest.mark.parametrize("name", sorted({*SEARCH_METHODS} - {"gradient"}))
+def test_every_black_box_search_honours_a_user_s_constraint(name, space):
     model, seen = WordWeights(), []
 
     class Spy(WordWeights):

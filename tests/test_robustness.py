@@ -64,9 +64,17 @@ def test_later_attacks_see_only_survivors_unless_compared(run):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_scaling_the_logits_changes_nothing(run, classes):
     rows = self_labelled(WordWeights(classes))
-    options = {"attacks": list(SEARCHES), "compare": True, "query_budget": 60}
+    options = {"attacks": sorted({*SEARCHES} - {"gradient"}), "compare": True, "query_budget": 60}
     _, plain = run(WordWeights(classes), rows, **options)
     assert run(WordWeights(classes, scale=128), rows, "scaled", **options)[1] == plain
+
+
+def test_scaling_a_transformer_s_logits_changes_nothing(run, wrapper):
+    rows, options = self_labelled(wrapper), {"attacks": "gradient", "query_budget": 40}
+    _, plain = run(wrapper, rows, **options)
+    for parameter in wrapper.model.classifier.parameters():
+        parameter.data *= 128
+    assert run(wrapper, rows, "scaled", **options)[1] == plain
 
 
 def test_an_interrupted_run_ends_with_the_same_results(run, tmp_path):

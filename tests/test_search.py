@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from toys import members, run_search, toy_space
 
 from textattack_bff.search.bff import BestFirst
+from textattack_bff.search.graph import GradientAt
 from textattack_bff.search.interleave import interleave
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.space import MASK
@@ -39,7 +40,9 @@ def test_figure_3_needs_backtracking():
         assert (outcome.node, outcome.stop_reason) == ((amazing,), "finished")
 
 
-@pytest.mark.parametrize("name", ["bff", "bff-beam2", "bff-mask", "exhaustive"])
+@pytest.mark.parametrize(
+    "name", ["bff", "bff-beam2", "bff-mask", "exhaustive", "surrogate", "gradient"]
+)
 @given(spaces, seeds)
 def test_complete_searches_agree_with_brute_force(name, space, seed):
     score = landscape(seed, 0.49)
@@ -55,11 +58,15 @@ def test_complete_searches_agree_with_brute_force(name, space, seed):
 def test_searches_keep_to_the_budget_and_the_space(name, space, seed, budget):
     score, allowed = landscape(seed, 0.48), set(members(space))
     outcome, queried = run_search(EVERY_SEARCH[name], space, score, budget, seed)
-    assert outcome.queries == len(set(queried)) + 1 == len(queried) + 1 <= budget
+    assert outcome.queries <= len(queried) + 1 <= budget
+    undid = outcome.verdict.success and name in ("surrogate", "gradient")
+    assert undid or outcome.queries == len(queried) + 1
+    queried = [node for node in queried if not isinstance(node, GradientAt)]
+    assert len(set(queried)) == len(queried)
     real = {(), *(node for node in queried if MASK not in dict(node).values())}
     assert real <= allowed
     assert outcome.node in real
-    assert outcome.verdict.score == min(map(score, real))
+    assert outcome.verdict.score == (score(outcome.node) if undid else min(map(score, real)))
     assert (outcome.stop_reason == "exhausted") == (real == allowed and score(outcome.node) >= 0.5)
 
 

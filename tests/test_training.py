@@ -18,6 +18,7 @@ from textattack.search_methods import GreedySearch
 from toys import REVIEWS, ROOT_FOLDER, launch_two, members, read_jsonl, tiny_bert
 
 import textattack_bff as bff
+from textattack_bff.search.gradient import Gradient
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.training.batches import BatchPlan
 
@@ -186,6 +187,7 @@ def test_freelb_s_gradients_match_a_plain_loop(make):
     [
         (bff.OnlineAugmentTrainer, 4),
         (bff.OnlineAugmentTrainer, 10),
+        (bff.FastOnlineTrainer, 10),
         (bff.OfflineAugmentTrainer, 4),
         (bff.OfflineAugmentTrainer, 12),
         (bff.RandomAugmentTrainer, 18),
@@ -209,6 +211,31 @@ def test_a_killed_run_resumes_to_the_same_weights(kind, calls, make, tmp_path):
     for name in ("last_model", "best_model"):
         assert same(weights(tmp_path / "run" / name), weights(tmp_path / "whole" / name))
     assert not same(weights(tmp_path / "run" / "last_model"), tiny_bert()[0].state_dict())
+
+
+def test_resume_knows_the_starting_model_by_its_weights(make):
+    first = make(checkpoint_interval_steps=1, resume=True)
+    watch(first, Mock(side_effect=[None, None, KeyboardInterrupt, *[None] * 20]))
+    with pytest.raises(KeyboardInterrupt):
+        first.train()
+    other, new_head = make(resume=True), make(resume=True)
+    other.model_wrapper.model.get_input_embeddings().weight.data[-1] += 1
+    with pytest.raises(bff.InputError, match="differs in its model"):
+        other.train()
+    # As in a notebook, with the model that the first steps have changed.
+    history = first.train()
+    new_head.model_wrapper.model.classifier.reset_parameters()
+    assert new_head.train() == history
+
+
+def test_fast_training_attacks_by_gradient_within_its_own_budget(make):
+    trainer, changed = make(bff.FastOnlineTrainer), []
+    watch(trainer, lambda _, batch: changed.extend(set(batch[0]) - dict(ROWS).keys()))
+    history = trainer.train()
+    assert changed
+    assert all(epoch["queries"] <= trainer.default_budget * len(ROWS) for epoch in history)
+    assert (trainer.adversary.budget, trainer.adversary.measuring_budget) == (32, 1000)
+    assert trainer.adversary.search == Gradient()
 
 
 def test_the_second_offline_round_starts_from_the_untouched_model(make, tmp_path):
@@ -268,6 +295,7 @@ def train(model_folder, data_file, space_flags):
     "method",
     [
         ["online-augment", "--search", "textfooler"],
+        ["online-fast"],
         ["offline-augment", "--search", "random"],
         ["random-augment", "--samples", 2],
         ["freelb", "--freelb-steps", 2],

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from textattack_bff.search.driver import Verdict, drive
+from textattack_bff.search.driver import drive
+from textattack_bff.search.graph import GradientAt, Verdict
 from textattack_bff.space.space import Position, Space
 
 ROOT_FOLDER = Path(__file__).parent.parent
@@ -111,18 +112,27 @@ def members(space):
     return [node for node in nodes if len(node) <= space.max_swaps]
 
 
-def run_search(search, graph, score, budget=10**6, seed=0):
-    """The outcome and the nodes queried. A score below 0.5 is a success."""
+def run_search(search, graph, score, budget=10**6, seed=0, gradient_factor=1):
+    """The outcome and the nodes queried. A score below 0.5 is a success.
+
+    A gradient is answered with the single swaps' effects, and stands in the list twice.
+    """
 
     def verdict(node):
         return Verdict(score(node) < 0.5, score(node))
 
     driver, queried = drive(search, graph, verdict(()), budget, random.Random(seed)), []
     try:
-        nodes = next(driver)
+        request = next(driver)
         while True:
-            queried += nodes
-            nodes = driver.send([verdict(node) for node in nodes])
+            if isinstance(request, GradientAt):
+                queried += [request] * 2
+                swaps = [(at, w) for at, each in enumerate(graph.positions) for w in each.synonyms]
+                effects = np.array([score((swap,)) - score(()) for swap in swaps])
+                request = driver.send(gradient_factor * effects)
+            else:
+                queried += request
+                request = driver.send([verdict(node) for node in request])
     except StopIteration as end:
         return end.value, queried
 

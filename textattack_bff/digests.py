@@ -2,12 +2,28 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 
 def digest(value: object) -> str:
     """SHA-256 of any JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def rows_digest(rows: Iterable[object]) -> str:
+    """Row by row, so that a large data set is never one string."""
+    return digest([digest(row) for row in rows])
+
+
+def tensors_digest(tensors: Iterable[Any]) -> str:
+    import torch
+
+    total = hashlib.sha256()
+    for tensor in tensors:
+        total.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return total.hexdigest()
 
 
 def folder_digest(folder: Path) -> str:

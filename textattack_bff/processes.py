@@ -1,8 +1,8 @@
 """The processes of an `accelerate launch`, or the only one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, PartialState
@@ -14,11 +14,18 @@ from textattack_bff.errors import InputError
 # One process's searches can end hours before another's.
 _PATIENCE = timedelta(days=30)
 
+Item = TypeVar("Item")
+
 
 def processes() -> Any:
     """Accelerate's `PartialState`: rank, count, device and barriers."""
     # Only CUDA, since TextAttack's own steps put their inputs on no other accelerator.
     return PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+
+
+def own_share(items: Sequence[Item]) -> Sequence[Item]:
+    state = processes()
+    return items[state.process_index :: state.num_processes]
 
 
 def new_accelerator(mixed_precision: str | None) -> Any:

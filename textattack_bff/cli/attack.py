@@ -16,6 +16,7 @@ from textattack_bff.errors import InputError, flag
 from textattack_bff.plugin.patches import OUR_NAMES
 from textattack_bff.plugin.results import WordSwapAttack
 from textattack_bff.plugin.robustness import announce_column, model_classes
+from textattack_bff.plugin.search_methods import DrivenSearch
 from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.plugin.victims import victim_of
 from textattack_bff.space.options import SpaceKeywords
@@ -119,11 +120,13 @@ def _configure_space(attack: Attack, space: SpaceKeywords, source: Source | None
     if not isinstance(transformation, WordSwapStrict):
         if space:
             raise InputError(
-                f"{flag(next(iter(space)))} needs an attack in the strict space, "
+                f"{flag(next(iter(space)))} needs an attack in one of our spaces, "
                 "such as --attack-recipe bff-strict"
             )
         return
     transformation.configure(**space)
+    if isinstance(attack.search_method, DrivenSearch):
+        attack.search_method.check_model()
     if source is not None:
         column = announce_column(source, transformation.options.attack_column)
         transformation.configure(attack_column=column)

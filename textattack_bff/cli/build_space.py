@@ -53,13 +53,15 @@ class BuildSpaceCommand(TextAttackCommand):
             write_jsonl(export, rows())
         else:
             consume(rows())
-        inputs.print_table([("Strict space", "For each text"), *statistics.rows()])
+        inputs.print_table(
+            [(f"{options.space.title()} space", "For each text"), *statistics.rows()]
+        )
         print(f"Stored in {builder.store.path}")
 
     @staticmethod
     def register_subcommand(main_parser: Any) -> None:
         parser = main_parser.add_parser(
-            "build-space", help="compute and store each text's strict synonym space"
+            "build-space", help="compute and store each text's synonym space"
         )
         DatasetArgs._add_parser_args(parser)
         inputs.add_selection_flags(parser)

@@ -35,7 +35,12 @@ def add_file_flags(parser: ArgumentParser) -> None:
 
 
 def add_space_flags(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("the strict space")
+    group = parser.add_argument_group("the space of swaps")
+    group.add_argument(
+        "--space",
+        type=str.lower,
+        help="strict (the paper's, and the default), or natural: its swaps that read well",
+    )
     group.add_argument(
         "--synonyms", help="counterfitted (the paper's, and the default), wordnet, or a JSON file"
     )

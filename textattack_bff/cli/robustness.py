@@ -82,6 +82,10 @@ def _print_summary(summary: dict[str, Any]) -> None:
     unusable = (
         [("Unusable rows, left out", str(summary["unusable"]))] if summary["unusable"] else []
     )
+    natural = []
+    if summary["space"] == "strict" and summary["broken_natural"] is not None:
+        share = f"{summary['broken_natural']:,} of {summary['statuses']['broken']:,}"
+        natural = [("Adversarial examples that are natural", share)]
     inputs.print_table(
         [
             ("Examples", f"{summary['examples']:,}"),
@@ -90,6 +94,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
             ("Robust accuracy (upper bound)", f"{summary['robust_accuracy']:.1%}"),
             ("  its 95% interval", f"{low:.1%} to {high:.1%}"),
             ("Proven robust (lower bound)", f"{summary['proven_robust']:.1%}"),
+            *natural,
         ]
     )
     rows = [("Attack", "Attacked", "Success", "Mean queries")]

@@ -24,6 +24,7 @@ from textattack_bff.plugin.search_methods import SEARCH_METHODS
 from textattack_bff.plugin.trainer import ResumableTrainer
 from textattack_bff.plugin.training_args import RobustTrainingArgs, robust_args
 from textattack_bff.plugin.training_methods import (
+    FastOnlineTrainer,
     FreeLBTrainer,
     OfflineAugmentTrainer,
     OnlineAugmentTrainer,
@@ -37,6 +38,7 @@ _FREELB_FLAGS = ("freelb_init_magnitude", "freelb_steps", "freelb_learning_rate"
 METHODS: dict[str | None, tuple[type[ResumableTrainer], tuple[str, ...]]] = {
     None: (ResumableTrainer, ()),
     "online-augment": (OnlineAugmentTrainer, ("search",)),
+    "online-fast": (FastOnlineTrainer, ()),
     "offline-augment": (OfflineAugmentTrainer, ("search",)),
     "random-augment": (RandomAugmentTrainer, ("samples",)),
     "freelb": (FreeLBTrainer, _FREELB_FLAGS),
@@ -59,7 +61,8 @@ class TrainCommand(train_model_command.TrainModelCommand):
             return
         _check_flags(args, given)
         space = inputs.space_keywords(args)
-        settings = robust_args(args) if args.attack in METHODS else None
+        trainer, _ = METHODS.get(args.attack, METHODS[None])
+        settings = robust_args(args, trainer.default_budget) if args.attack in METHODS else None
         sources = _load_sources(args)
         # Before the model is made, since that draws the classifier head.
         set_seed(args.random_seed)
@@ -68,7 +71,7 @@ class TrainCommand(train_model_command.TrainModelCommand):
         if settings is None:
             _train_between_epochs(args, model, datasets)
             return
-        attack, (trainer, _) = None, METHODS[args.attack]
+        attack = None
         measured = settings.robust_eval_examples and (args.attack or space)
         if measured or trainer.needs_training_spaces:
             search = SEARCH_METHODS[args.search or "bff"]()

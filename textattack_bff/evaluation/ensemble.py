@@ -1,19 +1,20 @@
 """Runs a plan's attacks on examples, and gives each example its status."""
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from more_itertools import chunked
 
 from textattack_bff.data.examples import Example
 from textattack_bff.evaluation.plan import Plan
-from textattack_bff.search.driver import Outcome, Verdict, example_rng
+from textattack_bff.search.driver import Outcome, example_rng
+from textattack_bff.search.graph import Verdict
 from textattack_bff.search.interleave import interleave
-from textattack_bff.search.on_space import Target, verdicts
+from textattack_bff.search.on_space import Query, Target, verdicts
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.space import ModelInput, Space, model_input
+from textattack_bff.space.space import Space, model_input
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.batching import searches_at_once
 
@@ -22,7 +23,7 @@ Record = dict[str, Any]
 
 STATUSES = ("misclassified", "broken", "proven", "unbroken")
 
-_Task = Generator[list[ModelInput], np.ndarray, Record]
+_Task = Generator[list[Query], Any, Record]
 
 
 def assess(
@@ -32,6 +33,8 @@ def assess(
     if not examples:
         return iter(())
     width = searches_at_once(example.columns for example in examples)
+    if "gradient" in plan.attacks and not victim.has_gradients():
+        plan = replace(plan, attacks=tuple(name for name in plan.attacks if name != "gradient"))
 
     def tasks() -> Iterator[_Task]:
         for chunk in chunked(examples, width):
@@ -43,7 +46,7 @@ def assess(
             for example, root in pairs:
                 yield _assess(example, root, None if root.success else next(spaces), victim, plan)
 
-    return interleave(tasks(), victim.logits, width)
+    return interleave(tasks(), victim.answers, width)
 
 
 def _assess(
@@ -84,10 +87,7 @@ def _assess(
         "queries": outcome.queries,
         "stop_reason": outcome.stop_reason,
         "replaceable_words": len(target.space.positions),
-        "attacks": {
-            name: {"queries": each.queries, "stop_reason": each.stop_reason}
-            for name, each in outcomes.items()
-        },
+        "attacks": {name: _figures(name, each) for name, each in outcomes.items()},
     }
     if status == "broken":
         record |= {
@@ -96,6 +96,15 @@ def _assess(
             "adversarial_prediction": outcome.verdict.detail,
         }
     return record
+
+
+def _figures(name: str, outcome: Outcome) -> dict[str, Any]:
+    figures: dict[str, Any] = {"queries": outcome.queries, "stop_reason": outcome.stop_reason}
+    return (
+        figures
+        | ({"by_gradient": outcome.by_gradient} if name == "gradient" else {})
+        | ({"swaps": len(outcome.node)} if outcome.verdict.success else {})
+    )
 
 
 def _decisiveness(outcome: Outcome) -> tuple[int, int]:

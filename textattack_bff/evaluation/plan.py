@@ -16,7 +16,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "standard": Preset(1, ("exhaustive", "bff", "textfooler")),
+    "standard": Preset(2, ("exhaustive", "gradient", "surrogate", "bff", "textfooler")),
     "paper": Preset(1, ("bff", "textfooler")),
 }
 

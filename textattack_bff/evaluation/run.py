@@ -1,7 +1,7 @@
 """One robustness run, from checked examples to the three output files."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from importlib import metadata
@@ -12,14 +12,15 @@ from tqdm.auto import tqdm
 
 from textattack_bff.atomic import sole_use, write_json, write_jsonl, write_text
 from textattack_bff.data.examples import Examples, row_name
-from textattack_bff.digests import digest
+from textattack_bff.digests import rows_digest
 from textattack_bff.errors import InputError
-from textattack_bff.evaluation.ensemble import assess
+from textattack_bff.evaluation.ensemble import Record, assess
+from textattack_bff.evaluation.marks import natural_marks
 from textattack_bff.evaluation.plan import Plan
 from textattack_bff.evaluation.report import render_report
 from textattack_bff.evaluation.run_folder import RunFolder, same_answers
 from textattack_bff.evaluation.summary import reasons_for_doubt, summarize
-from textattack_bff.processes import processes
+from textattack_bff.processes import own_share, processes
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import Victim
@@ -50,7 +51,7 @@ def run_robustness(
     steady = all(same_answers(answers, victim.logits(probes)) for _ in range(2))
     identity = {
         "model": victim.weights_digest(),
-        "data_set": digest([digest(row) for row in (*examples.usable, *examples.unusable)]),
+        "data_set": rows_digest([*examples.usable, *examples.unusable]),
         "space_fingerprint": builder.fingerprint,
         "max_rate": builder.options.max_rate,
         "attack_column": column,
@@ -66,7 +67,7 @@ def run_robustness(
         finished = folder.finished()
         state.wait_for_everyone()
         pending = [example for example in examples.usable if example.id not in finished]
-        own = pending[state.process_index :: state.num_processes]
+        own = own_share(pending)
         done_before = len(finished) // state.num_processes
         for record in tqdm(
             assess(own, victim, builder, column, plan),
@@ -79,7 +80,12 @@ def run_robustness(
         ):
             folder.append(record, state.process_index)
         state.wait_for_everyone()
-        summary = summarize(folder.records(), plan)
+        marks = natural_marks(folder, builder)
+
+        def records() -> Iterator[Record]:
+            return (each | {"natural": marks.get(each["id"])} for each in folder.records())
+
+        summary = summarize(records(), plan)
         if summary["examples"] != len(examples.usable):
             raise InputError(f"some results have not reached {output_dir}; run the command again")
         summary |= {
@@ -87,14 +93,15 @@ def run_robustness(
             "unusable_rows": [row._asdict() for row in examples.unusable],
             "warnings": reasons_for_doubt(summary, answers.shape[1], steady),
             **{name: value for name, value in identity.items() if name != "attacks"},
+            "space": builder.options.space,
             "synonyms": Path(builder.options.synonyms).name,
             "space_filters": list(builder.filters),
             "label_names": list(label_names),
             "versions": {package: metadata.version(package) for package in _PACKAGES},
         }
         if state.is_main_process:
-            write_jsonl(output_dir / "examples.jsonl", folder.records())
-            write_text(output_dir / "report.html", render_report(summary, folder.records))
+            write_jsonl(output_dir / "examples.jsonl", records())
+            write_text(output_dir / "report.html", render_report(summary, records))
             write_json(output_dir / "summary.json", summary)
             for warning in summary["warnings"]:
                 logger.warning("Warning: %s", warning)

@@ -11,6 +11,8 @@ from textattack_bff.evaluation.ensemble import STATUSES, Record
 from textattack_bff.evaluation.plan import Plan
 
 _BUDGETS = (1, 10, 25, 50, 100, 200, 350, 500, 750, 1000, 1500, 2000, 5000, 10_000, 20_000, 50_000)
+_MASKED_SHARE = 0.5
+"""Gradients that clearly account for less of the successes than this are misleading."""
 
 
 def interval(successes: int, trials: int) -> list[float]:
@@ -44,10 +46,15 @@ class _AttackTally:
 def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
     statuses: Counter[str] = Counter()
     tallies = {name: _AttackTally() for name in plan.attacks}
-    empty_spaces = 0
+    empty_spaces, marks = 0, Counter[bool | None]()
+    contest = Counter[str]()
     for record in records:
         statuses[record["status"]] += 1
         empty_spaces += record["replaceable_words"] == 0
+        if record["status"] == "broken":
+            marks[record["natural"]] += 1
+            if gradient := record["attacks"].get("gradient"):
+                contest["gradient" if gradient["by_gradient"] else "black_box"] += 1
         for name, outcome in record["attacks"].items():
             tallies[name].attacked += 1
             tallies[name].queries += outcome["queries"]
@@ -62,6 +69,8 @@ def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
         "proven_robust": statuses["proven"] / examples,
         "statuses": {status: statuses[status] for status in STATUSES},
         "empty_spaces": empty_spaces,
+        "broken_natural": None if marks[None] else marks[True],
+        "broken_by": {kind: contest[kind] for kind in ("gradient", "black_box")},
         "attacks": {name: tally.figures(plan.query_budget) for name, tally in tallies.items()},
     }
 
@@ -85,5 +94,12 @@ def reasons_for_doubt(summary: dict[str, Any], classes: int, steady: bool) -> li
             f"The space is empty for {summary['empty_spaces']} of {attacked} correctly classified "
             "examples, which count as robust untested. Check the language, --synonyms and "
             "--attack-column."
+        )
+    by_gradient, by_black_box = summary["broken_by"].values()
+    if by_black_box and interval(by_gradient, by_gradient + by_black_box)[1] < _MASKED_SHARE:
+        reasons.append(
+            f"Black-box search broke {by_black_box} examples that steps by the gradient did not, "
+            f"and those steps broke only {by_gradient}: a sign of masked gradients. Trust no "
+            "figure from a gradient attack alone, and try a larger --query-budget."
         )
     return reasons

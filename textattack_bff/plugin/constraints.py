@@ -1,4 +1,4 @@
-"""The strict space's rules as TextAttack constraints, for any word-swap transformation."""
+"""The spaces' rules as TextAttack constraints, for any word-swap transformation."""
 
 from abc import abstractmethod
 from difflib import SequenceMatcher
@@ -17,6 +17,8 @@ from textattack_bff.space.filters.perplexity import PerplexityFilter
 from textattack_bff.space.filters.question_words import content_words
 from textattack_bff.space.filters.similarity import SimilarityFilter
 from textattack_bff.space.models import DEFAULT_ENCODER, LANGUAGE_MODEL
+from textattack_bff.space.natural.context import ContextFilter
+from textattack_bff.space.natural.narrowing import NATURAL_RULES
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import swap_limit
 from textattack_bff.space.words import SplitText, Swap, folded
@@ -138,6 +140,44 @@ class PerplexityRatio(FilterConstraint):
         window: int = PerplexityFilter.window,
     ) -> None:
         super().__init__(PerplexityFilter(model, min_ratio, window))
+
+
+class _NaturalRule(FilterConstraint):
+    name: str
+
+    def __init__(self) -> None:
+        super().__init__(NATURAL_RULES[self.name])
+
+
+class SameFacts(_NaturalRule):
+    """No name, number, date, pronoun, negation or quantifier is changed or brought in."""
+
+    name = "facts"
+
+
+class EnglishWord(_NaturalRule):
+    """The replacement is an English word, and spelled right."""
+
+    name = "english"
+
+
+class NoAntonym(_NaturalRule):
+    """The replacement is no antonym of the word, and flips no negative affix."""
+
+    name = "antonyms"
+
+
+class SameInflection(_NaturalRule):
+    """The replacement is another word in the same form, and suits an `a` or `an` before it."""
+
+    name = "inflection"
+
+
+class FitsSentence(FilterConstraint):
+    """The replacement fits its own sentence and sense, with at least this estimated probability."""
+
+    def __init__(self, *, min_probability: float = ContextFilter.min_probability) -> None:
+        super().__init__(ContextFilter(min_probability))
 
 
 class QuestionWords(SwapConstraint):

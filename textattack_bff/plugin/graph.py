@@ -1,13 +1,16 @@
 """Any TextAttack transformation and constraints, as a graph for our searches."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from textattack import Attack
 from textattack.shared import AttackedText
 
-from textattack_bff.plugin.texts import edited, word_edit
-from textattack_bff.space.space import MASK, ROOT, Node, with_swap
+from textattack_bff.plugin.texts import column_offset, columns_of, edited, word_edit
+from textattack_bff.space.space import MASK, ROOT, Node, Site, with_swap
+
+_MAX_REFUSALS = 10
+"""So many swaps refused in a row are taken to mean that a limit is reached."""
 
 
 class TransformationGraph:
@@ -38,6 +41,33 @@ class TransformationGraph:
             if self._admit(node, position, {word: proposed.pop(word)}):
                 return word
         return None
+
+    def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
+        node, refusals = ROOT, 0
+        for position, word in swaps:
+            if position in dict(node):
+                continue
+            child = with_swap(node, position, word)
+            if child not in self._texts and (text := self._proposals(node, position).get(word)):
+                self._admit(node, position, {word: text})
+            node, refusals = (child, 0) if child in self._texts else (node, refusals + 1)
+            if refusals == _MAX_REFUSALS:
+                break
+        return node
+
+    def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
+        text, original, sites = self._texts[node], self._texts[ROOT], []
+        origins = {column_offset(text, name): name for name in text.column_labels}
+        for position in self.open_positions(ROOT):
+            index = int(text.attack_attrs["original_index_map"][position])
+            # A deleted word has no tokens, and so no gradient.
+            start, end, _ = (
+                word_edit(text, index, "") if 0 <= index < text.num_words else (0, 0, "")
+            )
+            origin = max(each for each in origins if each <= start)
+            words = original.words[position], *self.options(ROOT, position)
+            sites.append(Site(origins[origin], start - origin, end - origin, words))
+        return columns_of(text), sites
 
     def contains(self, node: Node) -> bool:
         return node in self._texts

@@ -12,9 +12,12 @@ from textattack_bff.plugin.search_methods import SEARCH_METHODS
 
 RECIPES = {
     "bff-strict": "BFFStrict",
+    "bff-natural": "BFFNatural",
     "textfooler-strict": "TextFoolerStrict",
     "random-strict": "RandomStrict",
     "genetic-strict": "GeneticStrict",
+    "surrogate-strict": "SurrogateStrict",
+    "gradient-strict": "GradientStrict",
 }
 SEARCH_CLASSES = {name: method.__name__ for name, method in SEARCH_METHODS.items()}
 TRANSFORMATIONS = {"word-swap-strict": "WordSwapStrict"}
@@ -24,6 +27,11 @@ CONSTRAINTS = {
     "window-similarity": "WindowSimilarity",
     "question-words": "QuestionWords",
     "swap-limit": "SwapLimit",
+    "same-facts": "SameFacts",
+    "english-word": "EnglishWord",
+    "no-antonym": "NoAntonym",
+    "same-inflection": "SameInflection",
+    "fits-sentence": "FitsSentence",
 }
 GOAL_FUNCTIONS = {"untargeted-logits": "UntargetedLogits"}
 

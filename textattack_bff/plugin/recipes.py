@@ -1,4 +1,4 @@
-"""The paper's attacks, ready to run."""
+"""Attacks that are ready to run."""
 
 from typing import Any, Literal
 
@@ -11,7 +11,9 @@ from textattack_bff.plugin.search_methods import (
     BFF,
     DrivenSearch,
     GeneticSearch,
+    GradientSearch,
     RandomSearch,
+    SurrogateSearch,
     TextFoolerSearch,
 )
 from textattack_bff.plugin.transformation import WordSwapStrict
@@ -23,7 +25,9 @@ def strict_attack(
     model_wrapper: Any, search: DrivenSearch, query_budget: int, **space: Unpack[SpaceKeywords]
 ) -> WordSwapAttack:
     goal = UntargetedLogits(model_wrapper, query_budget=query_budget)
-    return WordSwapAttack(goal, [], WordSwapStrict(**space), search)
+    attack = WordSwapAttack(goal, [], WordSwapStrict(**space), search)
+    search.check_model()
+    return attack
 
 
 class BFFStrict(AttackRecipe):
@@ -46,6 +50,17 @@ class BFFStrict(AttackRecipe):
     ) -> WordSwapAttack:
         search = BFF(beam_size=beam_size, backtracking=backtracking, probe=probe, seed=seed)
         return strict_attack(model_wrapper, search, query_budget, **space)
+
+
+class BFFNatural(AttackRecipe):
+    """BFF among the strict space's swaps that are grammatical and keep the meaning.
+
+    `build` takes the options of `BFFStrict`.
+    """
+
+    @staticmethod
+    def build(model_wrapper: Any, **options: Any) -> WordSwapAttack:
+        return BFFStrict.build(model_wrapper, **{"space": "natural", **options})
 
 
 class _StrictRecipe(AttackRecipe):
@@ -79,3 +94,15 @@ class GeneticStrict(_StrictRecipe):
     """The genetic attack of A.3 in the strict space."""
 
     search_class = GeneticSearch
+
+
+class SurrogateStrict(_StrictRecipe):
+    """The black-box surrogate search in the strict space."""
+
+    search_class = SurrogateSearch
+
+
+class GradientStrict(_StrictRecipe):
+    """The white-box gradient search in the strict space."""
+
+    search_class = GradientSearch

@@ -14,21 +14,25 @@ from textattack.search_methods import SearchMethod
 from textattack.shared import AttackedText
 from textattack.shared.validators import transformation_consists_of_word_swaps_and_deletions
 
+from textattack_bff.errors import InputError
 from textattack_bff.plugin.goal_function import LogitResult, UntargetedLogits
 from textattack_bff.plugin.graph import TransformationGraph
 from textattack_bff.plugin.texts import Edit, column_offset, columns_of, edited
 from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.plugin.victims import victim_of
 from textattack_bff.search.bff import BestFirst
-from textattack_bff.search.driver import Outcome, Verdict, drive, example_rng
+from textattack_bff.search.driver import GRADIENT_COST, Outcome, drive, example_rng
 from textattack_bff.search.genetic import Genetic
-from textattack_bff.search.graph import Graph, Search
-from textattack_bff.search.on_space import margins
+from textattack_bff.search.gradient import Gradient
+from textattack_bff.search.graph import GradientAt, Graph, Search, Verdict
+from textattack_bff.search.on_space import GradientQuery, margins
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.space import MASK, Node
 from textattack_bff.victim.base import Victim
 
 logger = logging.getLogger(__name__)
+
+_MARGIN_GOALS = UntargetedLogits, UntargetedClassification, TargetedClassification
 
 
 def runs_on_stored_space(attack: Attack) -> bool:
@@ -50,6 +54,8 @@ class DrivenSearch(SearchMethod):
         self._warned = False
 
     def perform_search(self, initial_result: GoalFunctionResult) -> GoalFunctionResult:
+        if self._victim is None:
+            self.check_model()
         goal, original = self.goal_function, initial_result.attacked_text
         graph, text_of = self._graph(original)
         budget = goal.query_budget - goal.num_queries + 1
@@ -60,22 +66,44 @@ class DrivenSearch(SearchMethod):
         rng = example_rng(seed, *columns_of(original).values())
         driver = drive(self.search, graph, self._verdict(initial_result), budget, rng)
         try:
-            nodes = next(driver)
+            request = next(driver)
             while True:
-                results, _ = self.get_goal_results([text_of(node) for node in nodes])
-                nodes = driver.send([self._verdict(result) for result in results])
+                if isinstance(request, GradientAt):
+                    request = driver.send(self._swap_effects(graph, request.node))
+                    continue
+                results, _ = self.get_goal_results([text_of(node) for node in request])
+                request = driver.send([self._verdict(result) for result in results])
         except StopIteration as end:
             outcome: Outcome = end.value
         best = outcome.verdict.detail
         best.stop_reason = outcome.stop_reason
         return best
 
+    def check_model(self) -> None:
+        """Refuse, before any long work, a model or a goal that this search cannot serve."""
+        if isinstance(self.search, Gradient):
+            if type(self.goal_function) not in _MARGIN_GOALS:
+                raise InputError("the gradient search needs a goal of classification")
+            self._current_victim().check_gradients()
+
+    def _current_victim(self) -> Victim:
+        if isinstance(self.goal_function, UntargetedLogits):
+            self._victim = self.goal_function.victim
+        self._victim = self._victim or victim_of(self.goal_function.model)
+        return self._victim
+
+    def _swap_effects(self, graph: Graph, node: Node) -> np.ndarray:
+        goal = self.goal_function
+        goal.num_queries += GRADIENT_COST
+        targeted = isinstance(goal, TargetedClassification)
+        label = goal.target_class if targeted else goal.ground_truth_output
+        query = GradientQuery(*graph.locate(node), int(label))
+        (effects,) = self._current_victim().swap_effects([query])
+        return -effects if targeted else effects
+
     def _graph(self, original: AttackedText) -> tuple[Graph, Callable[[Node], AttackedText]]:
         # TextAttack hands a search its attack's bound methods, not the attack.
-        attack, goal = self.get_transformations.__self__, self.goal_function
-        if isinstance(goal, UntargetedLogits):
-            self._victim = goal.victim
-        victim = self._victim = self._victim or victim_of(goal.model)
+        attack, victim = self.get_transformations.__self__, self._current_victim()
         if not runs_on_stored_space(attack):
             graph = TransformationGraph(attack, original)
             return graph, lambda node: graph.text(node, victim.mask_token)
@@ -95,7 +123,7 @@ class DrivenSearch(SearchMethod):
     def _verdict(self, result: GoalFunctionResult) -> Verdict:
         """The stock goals' scores are probabilities, which saturate; the margins do not."""
         goal, score = self.goal_function, -float(result.score)
-        if type(goal) in (UntargetedLogits, UntargetedClassification, TargetedClassification):
+        if type(goal) in _MARGIN_GOALS:
             if isinstance(result, LogitResult):
                 logits = result.logits
             else:
@@ -111,7 +139,7 @@ class DrivenSearch(SearchMethod):
 
     @property
     def is_black_box(self) -> bool:
-        return True
+        return not isinstance(self.search, Gradient)
 
     def extra_repr_keys(self) -> list[str]:
         return ["search"] if isinstance(self.search, BestFirst | Genetic) else []
@@ -193,6 +221,18 @@ class ExhaustiveSearch(_NamedSearch):
     name = "exhaustive"
 
 
+class SurrogateSearch(_NamedSearch):
+    """Learns each swap's effect from the answers so far, and jumps to the best combination."""
+
+    name = "surrogate"
+
+
+class GradientSearch(_NamedSearch):
+    """Ranks the swaps by gradient, and goes on as `SurrogateSearch` with that head start."""
+
+    name = "gradient"
+
+
 SEARCH_METHODS: dict[str, Any] = {
     "bff": BFF,
     "textfooler": TextFoolerSearch,
@@ -201,5 +241,7 @@ SEARCH_METHODS: dict[str, Any] = {
     "optimistic": OptimisticGreedySearch,
     "genetic": GeneticSearch,
     "exhaustive": ExhaustiveSearch,
+    "surrogate": SurrogateSearch,
+    "gradient": GradientSearch,
 }
 """By their names for `--search-method`. TextAttack has a `greedy` of its own."""

@@ -15,19 +15,19 @@ from tqdm.auto import tqdm
 
 from textattack_bff.atomic import sole_use
 from textattack_bff.data.examples import Example
-from textattack_bff.data.sources import load_source
-from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.adversary import adversary_for
-from textattack_bff.plugin.robustness import announce_column, match_labels
-from textattack_bff.plugin.training_args import robust_args
+from textattack_bff.plugin.training_args import TRAINING_BUDGET, robust_args
+from textattack_bff.plugin.training_data import read_training_data
+from textattack_bff.plugin.training_identity import run_identity
 from textattack_bff.plugin.training_output import TrainingOutput, best_epoch
 from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.plugin.victims import victim_of
-from textattack_bff.processes import new_accelerator, summed
+from textattack_bff.processes import new_accelerator, own_share, summed
 from textattack_bff.search.driver import example_rng
 from textattack_bff.space.fill import fill_store
 from textattack_bff.space.space import ModelInput, model_input
+from textattack_bff.training.adversary import Adversary
 from textattack_bff.training.batches import Batch, BatchPlan, Step
 from textattack_bff.training.checkpoint import TOTALS, Checkpoint, Progress, restore
 from textattack_bff.training.gradients import share_weights, sum_gradients
@@ -50,6 +50,7 @@ class ResumableTrainer(Trainer):
     online = False
     """Whether half of each batch is attacked."""
     needs_training_spaces = False
+    default_budget = TRAINING_BUDGET
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class ResumableTrainer(Trainer):
         eval_dataset: Any = None,
         training_args: Any = None,
     ) -> None:
-        args = robust_args(training_args)
+        args = robust_args(training_args, self.default_budget)
         super().__init__(model_wrapper, task_type, attack, train_dataset, eval_dataset, args)
         self.check_settings()
 
@@ -74,12 +75,18 @@ class ResumableTrainer(Trainer):
             raise InputError("the attack must be built on the model that is being trained")
 
     def training_examples(self) -> list[Example]:
-        """What the epochs run over. Rows with a negative id count as adversarial."""
+        """What the epochs run over. Any rows after the training set's count as adversarial."""
         return self.examples
+
+    def make_adversary(self) -> Adversary:
+        args = self.training_args
+        return adversary_for(
+            self.attack, self.victim, self.column, args.query_budget_train, args.random_seed
+        )
 
     def make_batch(self, batch: Batch, examples: Sequence[Example]) -> Inputs:
         rows = [examples[index] for index in batch.clean]
-        return self.inputs_of(rows, [row.id < 0 for row in rows])
+        return self.inputs_of(rows, [index >= len(self.examples) for index in batch.clean])
 
     def learn(self, inputs: Inputs, weight: float) -> torch.Tensor:
         """Add a batch's gradients, times `weight`, and return its predictions."""
@@ -101,7 +108,7 @@ class ResumableTrainer(Trainer):
         self.folder = Path(args.output_dir)
         self.accelerator = new_accelerator(args.mixed_precision)
         self._read_data()
-        checkpoint = Checkpoint(self.folder, self._identity())
+        checkpoint = Checkpoint(self.folder, run_identity(self))
         self.output = TrainingOutput(self, self.accelerator.is_main_process)
         with ExitStack() as stack:
             if self.accelerator.is_main_process:
@@ -121,7 +128,7 @@ class ResumableTrainer(Trainer):
         if not hasattr(self, "accelerator"):
             return float(super().evaluate())
         model, tokenizer = self.model_wrapper.model.eval(), self.model_wrapper.tokenizer
-        own, correct = self.own_share(self.eval_examples), 0
+        own, correct = own_share(self.eval_examples), 0
         if own:
             texts, labels, _ = self.inputs_of(own, [])
             columns = ["first"] if isinstance(texts[0], str) else ["first", "second"]
@@ -133,66 +140,28 @@ class ResumableTrainer(Trainer):
                     correct += int((predictions == targets).sum())
         return summed({"correct": correct})["correct"] / len(self.eval_examples)
 
-    def own_share(self, rows: Sequence[Example]) -> Sequence[Example]:
-        return rows[self.accelerator.process_index :: self.accelerator.num_processes]
-
     def reseed(self, *occasion: object) -> None:
         """Seed the global generators for one piece of work, so that it can be redone exactly."""
         rng = example_rng(self.training_args.random_seed, self.accelerator.process_index, *occasion)
         set_seed(rng.getrandbits(32))
 
     def _read_data(self) -> None:
-        if not self.train_dataset or not self.eval_dataset:
-            raise InputError("training needs a train_dataset and an eval_dataset, each with rows")
-        args, wrapper = self.training_args, self.model_wrapper
+        wrapper = self.model_wrapper
         wrapper.model.to(self.accelerator.device).eval()
         self.victim = victim_of(wrapper)
-        training, evaluation = load_source(self.train_dataset), load_source(self.eval_dataset)
         if isinstance(self.victim, TransformerVictim):
             # So that training cuts a text where the attack does.
             wrapper.tokenizer.model_max_length = self.victim.tokenizer.max_length
-            self.victim.adopt_names(training.names)
-        self.examples, self.eval_examples = (
-            source.select(match_labels(source, self.victim, None)[0]).all_usable()
-            for source in (training, evaluation)
+        transformation = getattr(self.attack, "transformation", None)
+        self.strict = transformation if isinstance(transformation, WordSwapStrict) else None
+        self.examples, self.eval_examples, self.column = read_training_data(
+            self.train_dataset, self.eval_dataset, self.victim, self.strict
         )
-        columns = list(self.examples[0].columns)
-        if len(columns) != len(self.eval_examples[0].columns):
-            raise InputError("the training and evaluation sets differ in their number of texts")
-        self.eval_examples = [
-            row._replace(columns=dict(zip(columns, row.columns.values(), strict=True)))
-            for row in self.eval_examples
-        ]
-        count = min(args.robust_eval_examples if self.attack else 0, len(self.eval_examples))
+        wanted = self.training_args.robust_eval_examples if self.attack else 0
         # The same for every seed, so that runs can be compared.
-        self.robust_sample = example_rng(0).sample(self.eval_examples, count)
-        self.strict = getattr(self.attack, "transformation", None)
-        if not isinstance(self.strict, WordSwapStrict):
-            self.strict = None
-        self.column = columns[0]
-        if self.strict:
-            self.column = announce_column(training, self.strict.options.attack_column)
-            if len(columns) > 1:
-                self.strict.configure(attack_column=self.column)
-
-    def _identity(self) -> dict[str, Any]:
-        model, attack = self.model_wrapper.model, self.attack
-        shapes = {name: list(each.shape) for name, each in model.state_dict().items()}
-        space = self.strict and [self.strict.builder.fingerprint, self.strict.options.max_rate]
-        rules = attack and [*attack.constraints, *attack.pre_transformation_constraints]
-        return {
-            **self.training_args.decisive(),
-            "mixed_precision": self.accelerator.mixed_precision,
-            "method": type(self).__name__,
-            "model": digest([Path(getattr(model, "name_or_path", "")).name, shapes]),
-            "model_max_length": getattr(self.model_wrapper.tokenizer, "model_max_length", None),
-            "data_set": digest([digest(row) for row in (*self.examples, *self.eval_examples)]),
-            "search": attack and str(attack.search_method),
-            "space": digest(
-                [space, self.column, rules and [type(each).__name__ for each in rules]]
-            ),
-            "number_of_processes": self.accelerator.num_processes,
-        }
+        self.robust_sample = example_rng(0).sample(
+            self.eval_examples, min(wanted, len(self.eval_examples))
+        )
 
     def _prepare_attack(self) -> None:
         if self.strict:
@@ -203,10 +172,7 @@ class ResumableTrainer(Trainer):
                 # A machine with a store of its own builds the others' shares now, not in a step.
                 consume(self.strict.builder.spaces(texts, self.column))
         if self.attack:
-            args = self.training_args
-            self.adversary = adversary_for(
-                self.attack, self.victim, self.column, args.query_budget_train, args.random_seed
-            )
+            self.adversary = self.make_adversary()
 
     def _run(self, checkpoint: Checkpoint, saved: dict[str, Any] | None) -> list[dict[str, Any]]:
         args, accelerator, model = self.training_args, self.accelerator, self.model_wrapper.model
@@ -295,7 +261,7 @@ class ResumableTrainer(Trainer):
         self.reseed("evaluation")
         accuracy, robust_accuracy = self.evaluate(), None
         if self.robust_sample:
-            robust = self.adversary.count_robust(self.own_share(self.robust_sample))
+            robust = self.adversary.count_robust(own_share(self.robust_sample))
             robust_accuracy = summed({"robust": robust})["robust"] / len(self.robust_sample)
         totals, processes = progress.totals, self.accelerator.num_processes
         return {

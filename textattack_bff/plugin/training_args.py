@@ -39,7 +39,9 @@ _AT_LEAST = {
 
 @dataclass
 class RobustTrainingArgs(TrainingArgs):
-    """`textattack.TrainingArgs` with the paper's two defaults and a few more settings.
+    """`textattack.TrainingArgs` with no clean epoch by default, and a few more settings.
+
+    With no `query_budget_train`, a trainer takes its method's own.
 
     Args:
         resume: continue from the last checkpoint in `output_dir`, if there is one.
@@ -51,7 +53,6 @@ class RobustTrainingArgs(TrainingArgs):
     """
 
     num_clean_epochs: int = 0
-    query_budget_train: int = TRAINING_BUDGET
     resume: bool = False
     mixed_precision: str | None = None
     robust_eval_examples: int = 100
@@ -78,7 +79,7 @@ class RobustTrainingArgs(TrainingArgs):
         return {name: value for name, value in vars(self).items() if name not in _INCIDENTAL}
 
 
-def robust_args(given: Any) -> RobustTrainingArgs:
+def robust_args(given: Any, default_budget: int = TRAINING_BUDGET) -> RobustTrainingArgs:
     """From any object with such settings. What it leaves unset takes our default."""
     values = {each.name: getattr(given, each.name, None) for each in fields(RobustTrainingArgs)}
     unset = StockDefault, type(None)
@@ -87,4 +88,5 @@ def robust_args(given: Any) -> RobustTrainingArgs:
     }
     for name in {"output_dir", "tb_log_dir"} & chosen.keys():
         chosen[name] = str(chosen[name])
+    chosen.setdefault("query_budget_train", default_budget)
     return RobustTrainingArgs(**chosen)

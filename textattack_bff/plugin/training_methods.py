@@ -1,4 +1,4 @@
-"""The training methods of the paper's Table 2."""
+"""The training methods: those of the paper's Table 2, and fast online training."""
 
 import json
 import time
@@ -18,8 +18,13 @@ from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.search_methods import runs_on_stored_space
 from textattack_bff.plugin.trainer import Inputs, ResumableTrainer
+from textattack_bff.plugin.training_args import TRAINING_BUDGET
+from textattack_bff.plugin.victims import victim_of
+from textattack_bff.processes import own_share
 from textattack_bff.search.driver import example_rng
+from textattack_bff.search.gradient import Gradient
 from textattack_bff.search.sampling import random_member
+from textattack_bff.training.adversary import Adversary, BatchedAdversary
 from textattack_bff.training.batches import Batch
 from textattack_bff.training.freelb import Perturbation
 
@@ -60,6 +65,34 @@ class OnlineAugmentTrainer(ResumableTrainer):
         return self.inputs_of(clean + found, [False] * len(clean) + [True] * len(found))
 
 
+class FastOnlineTrainer(OnlineAugmentTrainer):
+    """Online augmentation with a few gradient steps and exact checks for each example.
+
+    The attack gives only the space; its search is not used.
+    """
+
+    default_budget = 32
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if not runs_on_stored_space(self.attack):
+            raise InputError("fast online training needs WordSwapStrict with no other constraint")
+        victim_of(self.model_wrapper).check_gradients()
+
+    def make_adversary(self) -> Adversary:
+        args = self.training_args
+        return BatchedAdversary(
+            self.victim,
+            self.attack.transformation.builder,
+            self.column,
+            Gradient(),
+            args.query_budget_train,
+            args.random_seed,
+            # So small a budget would flatter the model.
+            measuring_budget=max(args.query_budget_train, TRAINING_BUDGET),
+        )
+
+
 class _AugmentedSetTrainer(ResumableTrainer):
     """Trains on the examples and on variants that are made beforehand and saved."""
 
@@ -84,7 +117,7 @@ class _AugmentedSetTrainer(ResumableTrainer):
                     for row in rows
                 ),
             )
-        return [*self.examples, *(row._replace(id=-1) for row in variants)]
+        return [*self.examples, *variants]
 
 
 class RandomAugmentTrainer(_AugmentedSetTrainer):
@@ -107,6 +140,11 @@ class RandomAugmentTrainer(_AugmentedSetTrainer):
 
 class OfflineAugmentTrainer(_AugmentedSetTrainer):
     """Trains a copy of the model, attacks it once, and trains the untouched model on both sets."""
+
+    _in_first_round = False
+
+    def training_examples(self) -> list[Example]:
+        return self.examples if self._in_first_round else super().training_examples()
 
     def variants(self) -> list[Example]:
         first_round = self.folder / "first_round"
@@ -137,8 +175,7 @@ class OfflineAugmentTrainer(_AugmentedSetTrainer):
         )
         # A run of the same class, so that a subclass's step hooks serve both rounds.
         first = copy(self)
-        first.training_args = args
-        first.training_examples = lambda: first.examples  # type: ignore[method-assign]
+        first.training_args, first._in_first_round = args, True
         first.train()
 
     def _attack_from(self, done: int, journal: Path) -> None:
@@ -147,7 +184,7 @@ class OfflineAugmentTrainer(_AugmentedSetTrainer):
         size = _OFFLINE_CHUNK * self.accelerator.num_processes
         with tqdm(desc="Attacking", total=len(self.examples), initial=done, disable=quiet) as bar:
             for chunk in chunked(self.examples[done:], size):
-                own, found = self.own_share(chunk), []
+                own, found = own_share(chunk), []
                 self.reseed("offline", chunk[0].id)
                 started = time.perf_counter()
                 with self.accelerator.autocast():

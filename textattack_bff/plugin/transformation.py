@@ -26,7 +26,8 @@ class WordSwapStrict(WordSwap):
 
     Each swap is judged against the original text, no word changes twice, and at most
     ceil(max_rate * words) change. The keywords are the space options of the command line:
-    `synonyms`, `space_filters`, `max_rate`, `encoder`, `attack_column` and `space_store`.
+    `space`, `synonyms`, `space_filters`, `max_rate`, `encoder`, `attack_column` and `space_store`.
+    `space="natural"` keeps only the swaps that also pass the natural space's rules.
     """
 
     def __init__(self, **options: Unpack[SpaceKeywords]) -> None:

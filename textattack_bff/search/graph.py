@@ -1,10 +1,10 @@
 """What a search may ask of the space it runs in, and the shape of a search."""
 
 import random
-from collections.abc import Callable, Generator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from textattack_bff.space.space import Node, with_swap
+from textattack_bff.space.space import Node, Site, with_swap
 
 
 class Graph(Protocol):
@@ -19,10 +19,34 @@ class Graph(Protocol):
     def random_option(self, node: Node, position: int, rng: random.Random) -> str | None:
         """One of an open position's options, drawn uniformly."""
 
+    def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
+        """The member reached by making the swaps in order, passing over those not allowed."""
+
+    def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
+        """A member's columns, and where each of the root's open positions lies in them."""
+
     def contains(self, node: Node) -> bool: ...
 
 
-Steps = Generator[list[Node], list[float], None]
+class Verdict(NamedTuple):
+    success: bool
+    score: float
+    """Lower is closer to the goal."""
+    detail: Any = None
+    """Whatever the caller wants back with the best node."""
+
+
+class GradientAt(NamedTuple):
+    """Asks what each of the root's swaps adds to the score, by the gradient at a scored node.
+
+    The answer is an array in the order of the positions and their options, or None if the budget
+    does not allow it.
+    """
+
+    node: Node
+
+
+Steps = Generator[list[Node] | GradientAt, Any, None]
 """Yields nodes and receives their scores, lower being closer to fooling the model.
 
 The driver ends a search at its first success or when the budget runs out. Asking for a node again

@@ -1,13 +1,25 @@
 """Joins the driver to a stored space and to a victim's logits."""
 
 import random
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from textattack_bff.search.driver import Outcome, Verdict, drive
-from textattack_bff.search.graph import Search
-from textattack_bff.space.space import ROOT, ModelInput, Node, Space, model_input
+from textattack_bff.search.driver import Outcome, drive
+from textattack_bff.search.graph import GradientAt, Search, Verdict
+from textattack_bff.space.space import ROOT, ModelInput, Node, Site, Space, model_input
+
+
+class GradientQuery(NamedTuple):
+    """What each site's options add to the label's margin, to first order, at these columns."""
+
+    columns: dict[str, str]
+    sites: Sequence[Site]
+    label: int
+
+
+Query = ModelInput | GradientQuery
 
 
 def margins(logits: np.ndarray, label: int) -> np.ndarray:
@@ -36,18 +48,24 @@ class Target:
         self._known: dict[Node, Verdict] = {ROOT: root}
 
     def attack(
-        self, search: Search, budget: float, rng: random.Random
-    ) -> Generator[list[ModelInput], np.ndarray, Outcome]:
-        """Yields texts for the model and receives their logits."""
-        driver = drive(search, self.space, self._known[ROOT], budget, rng)
+        self, search: Search, budget: float, rng: random.Random, undo: bool = True
+    ) -> Generator[list[Query], Any, Outcome]:
+        """Yields queries for `Victim.answers`, and receives what it returns."""
+        driver = drive(search, self.space, self._known[ROOT], budget, rng, undo)
         try:
-            nodes = next(driver)
+            request = next(driver)
             while True:
-                if unknown := [node for node in nodes if node not in self._known]:
+                if isinstance(request, GradientAt):
+                    (effects,) = yield [
+                        GradientQuery(*self.space.locate(request.node), self._label)
+                    ]
+                    request = driver.send(effects)
+                    continue
+                if unknown := [node for node in request if node not in self._known]:
                     rendered = (self.space.render(node, self._mask_token) for node in unknown)
-                    logits = yield [model_input(columns) for columns in rendered]
+                    logits = np.asarray((yield [model_input(columns) for columns in rendered]))
                     self._known.update(zip(unknown, verdicts(logits, self._label), strict=True))
-                nodes = driver.send([self._known[node] for node in nodes])
+                request = driver.send([self._known[node] for node in request])
         except StopIteration as end:
             outcome: Outcome = end.value
             return outcome

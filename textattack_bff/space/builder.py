@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,10 @@ from textattack_bff.cache import cache_folder
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
 from textattack_bff.space.dictionaries import load_dictionary
+from textattack_bff.space.drafts import CANDIDATES_IN_FLIGHT, TEXTS_IN_FLIGHT, Draft, apply_filters
 from textattack_bff.space.filters.question_words import CONTENT_TAGS, content_words
 from textattack_bff.space.models import tagger_identity
+from textattack_bff.space.natural.narrowing import Narrower
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import Position, Space, swap_limit
 from textattack_bff.space.store import SpaceStore
@@ -31,9 +31,6 @@ Columns = Mapping[str, str]
 RULES_VERSION = 1
 """Raise this with any change of code that can change a space, so that stored ones are not used."""
 
-_CANDIDATES_IN_FLIGHT = 600
-_TEXTS_IN_FLIGHT = 64
-
 
 def choose_column(texts: Sequence[Columns], wanted: str | None) -> str:
     """The column to attack: the one wanted, or else the longest on average."""
@@ -46,22 +43,6 @@ def choose_column(texts: Sequence[Columns], wanted: str | None) -> str:
     return wanted if wanted in names else matches[0]
 
 
-@dataclass
-class _Draft:
-    words: int
-    swaps: list[Swap]
-    removed: dict[str, int] = field(default_factory=dict)
-
-    def keep(self, name: str, verdicts: Iterable[bool]) -> None:
-        kept = list(compress(self.swaps, verdicts))
-        self.removed[name], self.swaps = len(self.swaps) - len(kept), kept
-
-    def entry(self) -> dict[str, Any]:
-        by_span = groupby(self.swaps, lambda swap: (swap.start, swap.end))
-        positions = [[*span, [swap.replacement for swap in swaps]] for span, swaps in by_span]
-        return {"words": self.words, "positions": positions, "removed": self.removed}
-
-
 class SpaceBuilder:
     def __init__(self, options: SpaceOptions) -> None:
         self.options = options
@@ -69,7 +50,8 @@ class SpaceBuilder:
         store = options.space_store or cache_folder() / "spaces.sqlite"
         self.store = SpaceStore(Path(store).expanduser().absolute())
         self.dictionary = load_dictionary(os.fspath(options.synonyms))
-        self.fingerprint = digest(
+        self.narrower = Narrower(self.store)
+        self.fingerprint = self._strict_fingerprint = digest(
             {
                 "rules": RULES_VERSION,
                 "splitter": SPLITTER.pattern,
@@ -77,6 +59,8 @@ class SpaceBuilder:
                 "filters": {name: each.identity() for name, each in self.filters.items()},
             }
         )
+        if options.space == "natural":
+            self.fingerprint = digest([self._strict_fingerprint, self.narrower.fingerprint])
 
     def space(self, columns: Columns, column: str | None = None) -> Space:
         return next(self.spaces([columns], column))
@@ -86,8 +70,19 @@ class SpaceBuilder:
 
         With no column here or in the options, each text's longest column is the attacked one.
         """
+        strict = self._strict_spaces(texts, column)
+        if self.options.space == "strict":
+            return strict
+        return (
+            self._load(
+                each.columns, each.column, entry | {"removed": {**each.removed, **entry["removed"]}}
+            )
+            for each, entry in self.narrower.narrow(strict)
+        )
+
+    def _strict_spaces(self, texts: Iterable[Columns], column: str | None) -> Iterator[Space]:
         waiting: list[tuple[Columns, str, str]] = []
-        drafts: dict[str, _Draft] = {}
+        drafts: dict[str, Draft] = {}
         for columns in texts:
             attacked = choose_column([columns], column or self.options.attack_column)
             key = self._key(columns, attacked)
@@ -99,7 +94,7 @@ class SpaceBuilder:
             if entry is None:
                 drafts[key] = self._draft(columns, attacked)
             candidates = sum(len(draft.swaps) for draft in drafts.values())
-            if candidates >= _CANDIDATES_IN_FLIGHT or len(waiting) >= _TEXTS_IN_FLIGHT:
+            if candidates >= CANDIDATES_IN_FLIGHT or len(waiting) >= TEXTS_IN_FLIGHT:
                 yield from self._finish(waiting, drafts)
                 waiting, drafts = [], {}
         if waiting:
@@ -112,9 +107,9 @@ class SpaceBuilder:
     def _key(self, columns: Columns, attacked: str) -> str:
         question_rule = self._question_rule if len(columns) > 1 else None
         place = list(columns).index(attacked)
-        return digest([self.fingerprint, question_rule, list(columns.values()), place])
+        return digest([self._strict_fingerprint, question_rule, list(columns.values()), place])
 
-    def _draft(self, columns: Columns, attacked: str) -> _Draft:
+    def _draft(self, columns: Columns, attacked: str) -> Draft:
         for name, content in columns.items():
             check_length(content, f"the column {name!r}")
         text = SplitText(columns[attacked])
@@ -122,20 +117,16 @@ class SpaceBuilder:
         for (start, end), word in zip(text.spans, text.words(), strict=True):
             cased = {in_case_of(word, each) for each in self.dictionary.get(folded(word), ())}
             swaps += [Swap(text, start, end, each) for each in sorted(cased - {word})]
-        draft = _Draft(len(text), swaps)
+        draft = Draft(len(text), swaps)
         if len(columns) > 1:
             protected = content_words(columns[name] for name in columns if name != attacked)
             draft.keep("question words", (folded(swap.word) not in protected for swap in swaps))
         return draft
 
     def _finish(
-        self, waiting: list[tuple[Columns, str, str]], drafts: dict[str, _Draft]
+        self, waiting: list[tuple[Columns, str, str]], drafts: dict[str, Draft]
     ) -> Iterator[Space]:
-        for name, each in self.filters.items():
-            swaps = [swap for draft in drafts.values() for swap in draft.swaps]
-            verdicts = iter(each.accepts(swaps))
-            for draft in drafts.values():
-                draft.keep(name, [next(verdicts) for _ in draft.swaps])
+        apply_filters(self.filters, list(drafts.values()))
         self.store.put({key: draft.entry() for key, draft in drafts.items()})
         # Read back, so that processes that built one text at once agree on its space.
         for columns, attacked, key in waiting:

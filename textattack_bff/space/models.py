@@ -58,10 +58,20 @@ def _download_tagger() -> None:
 
 @cache
 def load_tagger() -> Any:
+    return _load_spacy("parser", "ner")
+
+
+@cache
+def load_parser() -> Any:
+    """The tagger with its dependencies and entities, which take longer."""
+    return _load_spacy()
+
+
+def _load_spacy(*left_out: str) -> Any:
     import spacy
 
     tagger_identity()
-    return spacy.load(TAGGER, exclude=["parser", "ner", "lemmatizer", "senter"])
+    return spacy.load(TAGGER, exclude=[*left_out, "lemmatizer", "senter"])
 
 
 def model_identity(name: str) -> str:

@@ -12,6 +12,7 @@ from textattack_bff.space.filters.perplexity import PerplexityFilter
 from textattack_bff.space.filters.similarity import SimilarityFilter
 from textattack_bff.space.models import DEFAULT_ENCODER
 
+SPACE_NAMES = ("strict", "natural")
 FILTER_NAMES = ("pos", "similarity", "perplexity")
 """Cheapest first, which is the order they run in."""
 
@@ -19,6 +20,7 @@ FILTER_NAMES = ("pos", "similarity", "perplexity")
 class SpaceKeywords(TypedDict, total=False):
     """The fields of `SpaceOptions`, for the functions that take them as keywords."""
 
+    space: str
     synonyms: str | os.PathLike[str]
     space_filters: str | Sequence[str]
     max_rate: float
@@ -35,8 +37,11 @@ class SpaceOptions:
     encoder: str = DEFAULT_ENCODER
     attack_column: str | None = None
     space_store: str | os.PathLike[str] | None = None
+    space: str = "strict"
 
     def __post_init__(self) -> None:
+        if self.space not in SPACE_NAMES:
+            raise InputError(f"unknown space {self.space!r}; choose {' or '.join(SPACE_NAMES)}")
         if not 0 < self.max_rate <= 1:
             raise InputError(f"--max-rate must be above 0 and at most 1, not {self.max_rate}")
         if unknown := self._filter_names() - set(FILTER_NAMES):

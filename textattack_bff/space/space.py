@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -40,6 +40,16 @@ class Position(NamedTuple):
     synonyms: tuple[str, ...]
 
 
+class Site(NamedTuple):
+    """Where a position lies in one member's text."""
+
+    column: str
+    start: int
+    end: int
+    words: tuple[str, ...]
+    """The original word, and then its options."""
+
+
 @dataclass(frozen=True)
 class Space:
     columns: Mapping[str, str]
@@ -64,6 +74,22 @@ class Space:
 
     def random_option(self, node: Node, position: int, rng: random.Random) -> str | None:
         return rng.choice(self.positions[position].synonyms)
+
+    def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
+        chosen: dict[int, str] = {}
+        for position, word in swaps:
+            if len(chosen) == self.max_swaps:
+                break
+            chosen.setdefault(position, word)
+        return tuple(sorted(chosen.items()))
+
+    def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
+        swapped, shift, sites = dict(node), 0, []
+        for index, (start, end, word, synonyms) in enumerate(self.positions):
+            growth = len(swapped.get(index, word)) - len(word)
+            sites.append(Site(self.column, start + shift, end + shift + growth, (word, *synonyms)))
+            shift += growth
+        return self.render(node), sites
 
     def contains(self, node: Node) -> bool:
         indices = [index for index, _ in node]

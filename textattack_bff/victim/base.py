@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from textattack_bff.errors import InputError
-from textattack_bff.space.space import ModelInput, Space
+from textattack_bff.search.on_space import GradientQuery, Query
+from textattack_bff.space.space import ModelInput, Site, Space
 
 
 @dataclass
@@ -18,6 +19,14 @@ class Usage:
     tokens: int = 0
     padding: int = 0
     seconds: float = 0.0
+
+
+class NoGradients(InputError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            "the gradient search needs a Hugging Face classifier's gradients, and "
+            f"{cause}; use the surrogate search instead"
+        )
 
 
 class Victim(ABC):
@@ -35,6 +44,28 @@ class Victim(ABC):
             text = inputs[int(np.isfinite(logits).all(axis=1).argmin())]
             raise InputError(f"the model answered NaN or infinity for {text!r:.80}")
         return logits
+
+    def answers(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        """For each query, a text's logits or the effects that a gradient query asks for."""
+        texts = [each for each in queries if not isinstance(each, GradientQuery)]
+        slopes = [each for each in queries if isinstance(each, GradientQuery)]
+        logits = iter(self.logits(texts) if texts else ())
+        effects = iter(self.swap_effects(slopes) if slopes else ())
+        return [next(effects if isinstance(each, GradientQuery) else logits) for each in queries]
+
+    def swap_effects(self, queries: Sequence[GradientQuery]) -> list[np.ndarray]:
+        raise NoGradients("this model is only called, as a black box")
+
+    def check_gradients(self) -> None:
+        """Raises `NoGradients` where the gradient search cannot run."""
+        self.swap_effects([GradientQuery({"text": "a"}, [Site("text", 0, 1, ("a", "the"))], 0)])
+
+    def has_gradients(self) -> bool:
+        try:
+            self.check_gradients()
+        except NoGradients:
+            return False
+        return True
 
     @abstractmethod
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray: ...

@@ -1,13 +1,15 @@
 """Token ids for many texts that differ in a few words."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from textattack_bff.space.space import ModelInput, Space
+import numpy as np
+
+from textattack_bff.space.space import ModelInput, Space, model_input
 
 _NO_LIMIT = 10**9
 _DEFAULT_LENGTH = 512
@@ -17,6 +19,8 @@ _CACHED_CHUNKS = 1 << 16
 class Tokens(NamedTuple):
     ids: Sequence[int]
     type_ids: Sequence[int] | None = None
+    label: int | None = None
+    """The class whose margin a backward pass starts from."""
 
 
 def as_segments(text: ModelInput) -> ModelInput:
@@ -36,7 +40,7 @@ class Tokenizer:
             stated if stated < _NO_LIMIT else _DEFAULT_LENGTH, max_positions or _NO_LIMIT
         )
         self._by_chunks = _splits_at_spaces(tokenizer)
-        self._chunk_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
+        self.chunk_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
 
     def __reduce__(self) -> tuple[type, tuple[Any, int]]:
         return Tokenizer, (self.source, self.max_length)
@@ -55,6 +59,22 @@ class Tokenizer:
         type_ids = encoded.get("token_type_ids", [None] * len(inputs))
         return [Tokens(*row) for row in zip(encoded["input_ids"], type_ids, strict=True)]
 
+    def with_spans(self, columns: Mapping[str, str]) -> tuple[Tokens, np.ndarray]:
+        """Also (token, start, end) for each ordinary token, in the columns joined by spaces."""
+        segments = as_segments(model_input(columns))
+        encoded = self.source(
+            [segments], truncation=True, max_length=self.max_length, return_attention_mask=False
+        )
+        origins = 0, len(segments[0]) + 1
+        places = zip(encoded.sequence_ids(), encoded.encodings[0].offsets, strict=True)
+        spans = [
+            (token, origins[segment] + start, origins[segment] + end)
+            for token, (segment, (start, end)) in enumerate(places)
+            if segment is not None
+        ]
+        tokens = Tokens(encoded["input_ids"][0], encoded.get("token_type_ids", [None])[0])
+        return tokens, np.array(spans, dtype=np.int64).reshape(-1, 3)
+
     def _plain_ids(self, text: str) -> list[int]:
         ids: list[int] = self.source(text, add_special_tokens=False, verbose=False)["input_ids"]
         return ids
@@ -63,7 +83,7 @@ class Tokenizer:
         return list(self._chunked(text)) if self._by_chunks else self._plain_ids(text)
 
     def _chunked(self, text: str) -> Iterator[int]:
-        return chain.from_iterable(map(self._chunk_ids, text.split(" ")))
+        return chain.from_iterable(map(self.chunk_ids, text.split(" ")))
 
     def visible(self, space: Space) -> Space:
         """Drop the positions that lie past the cut in every member of the space."""

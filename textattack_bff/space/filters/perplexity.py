@@ -12,7 +12,13 @@ from typing import NamedTuple
 
 from more_itertools import chunked, constrained_batches, map_reduce
 
-from textattack_bff.space.filters.token_trees import Branch, Tree, TreeScorer, common_prefix
+from textattack_bff.space.filters.token_trees import (
+    Branch,
+    Tree,
+    TreeScorer,
+    common_prefix,
+    tokenized,
+)
 from textattack_bff.space.models import LANGUAGE_MODEL, load_language_model, model_identity
 from textattack_bff.space.words import Swap
 
@@ -79,10 +85,7 @@ class PerplexityFilter:
         return last if last - own <= SHARED_WINDOW_STRIDE // 2 else min(nearest, last)
 
     def _tokens(self, texts: list[str]) -> list[list[int]]:
-        _, tokenizer = load_language_model(self.model)
-        # The start token gives the first word a probability, so a one-word text has a perplexity.
-        encoded = tokenizer(texts, split_special_tokens=True, verbose=False)["input_ids"]
-        return [[tokenizer.bos_token_id, *tokens] for tokens in encoded]
+        return tokenized(load_language_model(self.model)[1], texts)
 
     def _trees(self, swaps: dict[int, Swap], starts: dict[int, int]) -> Iterator[Tree]:
         by_window = map_reduce(swaps, lambda key: (id(swaps[key].text), starts[key]))

@@ -17,6 +17,12 @@ _TRUNK = -1
 _OUTPUT_ROWS = 256
 
 
+def tokenized(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+    # The start token gives the first word a probability, so a one-word text has a perplexity.
+    encoded = tokenizer(texts, split_special_tokens=True, verbose=False)["input_ids"]
+    return [[tokenizer.bos_token_id, *tokens] for tokens in encoded]
+
+
 def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
     return next(
         (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),

@@ -1,0 +1,213 @@
+"""The natural space, with the real tagger, encoder and language model."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from textattack import Attack
+from textattack.goal_functions import UntargetedClassification
+from textattack.shared import AttackedText
+from textattack.transformations import WordSwap
+from toys import AWKWARD_TEXTS, WordWeights, read_jsonl
+
+import textattack_bff as bff
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.models import load_language_model
+from textattack_bff.space.natural import context, word_rules
+from textattack_bff.space.natural.narrowing import NATURAL_RULES
+from textattack_bff.space.natural.sentences import in_sentence
+from textattack_bff.space.options import SpaceOptions
+from textattack_bff.space.words import SplitText, Swap
+
+REFUSED = {
+    "inflection": [
+        "They [kill killed] him.",
+        "It is a good [movie movies].",
+        "She [began start] to sing.",
+        "He had [taken took] it.",
+        "Two [films movie] were shown.",
+        "The house is [bigger large] now.",
+        "It is a [good excellent] film.",
+        'It is an "[awful terrible]" film.',
+        "It is an [unusual unique] film.",
+    ],
+    "facts": [
+        "I met [Michael Micheal] there.",
+        "We saw The [Big Large] Sleep.",
+        "see you on [monday thursday] .",
+        "I saw [two three] films.",
+        "It took an [hour minute].",
+        "It is [her his] film.",
+        "It is [hardly almost] fun.",
+        "I saw [many several] films.",
+    ],
+    "antonyms": [
+        "It is a [good bad] film.",
+        "The plot is [unconvincing persuasive].",
+        "The plot is [persuasive unconvincing].",
+        "It is [conceivable inconceivable].",
+        "It is [useful useless].",
+    ],
+    "english": ["It is a [good buena] film.", "It was [definitely definately] fun."],
+    "context": [
+        "She [plays gambles] the piano.",
+        "Please [take carry] care of her.",
+        "The river [runs operates] through the town.",
+        "He went to high [school academy] in town.",
+    ],
+}
+NATURAL = [
+    "It is a good [film movie].",
+    "It is a [terrible horrible] film.",
+    "They [began started] to sing.",
+    "It is a [big large] house.",
+    "I like old [films movies].",
+]
+DICTIONARY = {
+    "film": ["movie", "films", "cine"],
+    "terrible": ["horrible", "awful", "wonderful"],
+    "big": ["large", "bigger"],
+    "two": ["deux"],
+}
+TEXTS = ["It is a terrible film.", "It is a big house with two doors.", "It is a good film."]
+
+
+def swap_in(marked, before="", after=""):
+    left, rest = marked.split("[")
+    pair, right = rest.split("]")
+    word, replacement = pair.split()
+    start = len(before + left)
+    return Swap(
+        SplitText(before + left + word + right + after), start, start + len(word), replacement
+    )
+
+
+@pytest.fixture
+def options(tmp_path):
+    path = tmp_path / "synonyms.json"
+    path.write_text(json.dumps(DICTIONARY))
+    store = str(tmp_path / "spaces.sqlite")
+    return {"synonyms": str(path), "space_filters": "none", "space_store": store}
+
+
+@pytest.mark.parametrize("name", NATURAL_RULES)
+def test_each_rule_refuses_its_own_faults_and_no_sound_swap(name):
+    texts = [*REFUSED[name], *NATURAL]
+    verdicts = NATURAL_RULES[name].accepts([swap_in(each) for each in texts])
+    assert [text for text, kept in zip(texts, verdicts, strict=True) if kept] == NATURAL
+
+
+def test_the_text_around_a_sentence_changes_nothing():
+    texts = [*REFUSED["context"], *NATURAL]
+    around = "Nothing else happens. " * 200 + "Why<br /><br />", " Then it rains. " * 200
+    far = [swap_in(each, *around) for each in texts]
+    assert list(map(in_sentence, far)) == [in_sentence(swap_in(each)) for each in texts]
+    assert context.ContextFilter().accepts(far) == [each in NATURAL for each in texts]
+
+
+def test_a_text_with_no_full_stop_is_read_in_parts():
+    place = in_sentence(swap_in("a good [film movie]", "and so " * 3000, " and on" * 3000))
+    assert 32 <= len("".join(place).split()) <= 64
+
+
+def test_sentence_evidence_matches_plain_gpt2():
+    model, tokenizer = load_language_model(context.LANGUAGE_MODEL)
+
+    def loss(text, more):
+        ids = torch.tensor([tokenizer.bos_token_id, *tokenizer(text).input_ids, *more])
+        with torch.no_grad():
+            logits = model(ids[None]).logits[0, :-1]
+        return torch.nn.functional.cross_entropy(logits, ids[1:], reduction="sum").item()
+
+    sentence = "The {} was {} and the people in it were all quite dull."
+    marked = [("[film movie]", "slow"), ("film", "[slow lackadaisical]")]
+    swaps = [swap_in(sentence.format(*each)) for each in marked] + [swap_in(NATURAL[0])]
+    for key, found in context.sentence_evidence(dict(enumerate(swaps))).items():
+        before, word, after = in_sentence(swaps[key])
+        own, total = (
+            loss(before + swaps[key].replacement, more) - loss(before + word, more)
+            for more in ([], tokenizer(after).input_ids[:4])
+        )
+        expected = [max(0, total), max(0, total - own), max(0, own - total)]
+        np.testing.assert_allclose(list(found.values()), expected, atol=1e-2)
+
+
+def test_natural_is_a_stored_subset_of_strict(options, monkeypatch):
+    texts = [{"text": each} for each in [*TEXTS, *(t + " film" for t in AWKWARD_TEXTS)]]
+    strict, natural = (
+        SpaceBuilder(SpaceOptions(**options, space=s)) for s in ("strict", "natural")
+    )
+    assert strict.fingerprint != natural.fingerprint
+    narrowed = list(natural.spaces(texts))
+    for whole, part in zip(strict.spaces(texts), narrowed, strict=True):
+        swaps = [
+            {(p.start, word) for p in s.positions for word in p.synonyms} for s in (whole, part)
+        ]
+        assert swaps[1] <= swaps[0]
+        assert sum(part.removed.values()) == len(swaps[0] - swaps[1])
+        assert replace(part, positions=(), removed={}) == replace(whole, positions=(), removed={})
+    assert [each.synonyms for each in narrowed[0].positions] == [("horrible",), ("movie",)]
+    monkeypatch.setattr(word_rules, "in_sentence", None)
+    assert list(natural.spaces(texts)) == narrowed
+
+
+def test_the_constraints_give_another_transformation_the_same_space(options):
+    class DictionarySwap(WordSwap):
+        def _get_replacement_words(self, word):
+            return DICTIONARY.get(word, [])
+
+    rules = [bff.SameFacts, bff.EnglishWord, bff.NoAntonym, bff.SameInflection, bff.FitsSentence]
+    goal = UntargetedClassification(WordWeights())
+    attacks = (
+        Attack(goal, [rule() for rule in rules], DictionarySwap(), bff.BFF()),
+        bff.BFFNatural.build(WordWeights(), **options),
+    )
+    for text in map(AttackedText, [*TEXTS[::2], "A big film had two doors."]):
+        first, second = ({t.text for t in a.get_transformations(text, text)} for a in attacks)
+        assert first == second
+        assert first or "two" in text.words
+
+
+def fooled_by_two_words(texts):
+    return np.array([[0, -1 if "movie" in text or "deux" in text else 1] for text in texts])
+
+
+def test_a_strict_run_marks_its_natural_examples(options, tmp_path):
+    rows = [(TEXTS[2], 1), (TEXTS[1], 1), ("Nothing to swap.", 1)]
+
+    def run(space):
+        folder = tmp_path / space
+        summary = bff.evaluate_robustness(
+            fooled_by_two_words, rows, output_dir=folder, space=space, **options
+        )
+        return summary, [(r["status"], r["natural"]) for r in read_jsonl(folder / "examples.jsonl")]
+
+    summary, records = run("strict")
+    assert records == [("broken", True), ("broken", False), ("proven", None)]
+    assert (summary["space"], summary["broken_natural"]) == ("strict", 1)
+    assert (tmp_path / "strict/report.html").read_text().count('class="broken natural"') == 1
+    assert run("natural")[1] == [("broken", True), ("proven", None), ("proven", None)]
+
+
+def test_a_strict_run_survives_without_the_rules_models(options, monkeypatch):
+    def offline(_):
+        raise bff.InputError("cannot load the model")
+
+    monkeypatch.setattr(context, "load_encoder", offline)
+    summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **options)
+    assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
+
+
+def test_the_commands_take_the_space(command, refusal, options, model_folder, tmp_path, capsys):
+    data = tmp_path / "texts.jsonl"
+    data.write_text("".join(json.dumps({"text": t, "label": 1}) + "\n" for t in TEXTS))
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    flags += ["--dataset-from-file", data]
+    command("build-space", *flags, "--space", "Natural")
+    printed = capsys.readouterr().out
+    assert all(f"Removed by {name}" in printed for name in NATURAL_RULES)
+    command("attack", "--recipe", "bff-natural", "--model-from-huggingface", model_folder, *flags)
+    assert "space='natural'" in capsys.readouterr().out
+    assert "strict or natural" in refusal("build-space", *flags, "--space", "loose")

@@ -1,0 +1,70 @@
+"""A swap's own sentence. It is read alone, so the text around it changes no verdict."""
+
+from bisect import bisect_right
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import regex
+
+from textattack_bff.space.models import load_parser
+from textattack_bff.space.words import SplitText, Swap
+
+_MAX_WORDS = 64
+"""A longer sentence is read in parts of equal length."""
+
+_BREAK = regex.compile(r"(?:\s*(?:\n\s*\n|</?(?:br|p|div|li)\s?/?>))+\s*", regex.IGNORECASE)
+
+
+class InSentence(NamedTuple):
+    before: str
+    word: str
+    after: str
+
+    @property
+    def tokens(self) -> Any:
+        """spaCy's tokens under the word, with their tags, heads and entities."""
+        start = len(self.before)
+        doc = _parsed("".join(self))
+        return doc.char_span(start, start + len(self.word), alignment_mode="expand")
+
+
+def in_sentence(swap: Swap) -> InSentence:
+    text, cuts = swap.text.text, _cuts(swap.text)
+    start = cuts[bisect_right(cuts, swap.start) - 1]
+    end = cuts[bisect_right(cuts, swap.end - 1)]
+    before, after = text[start : swap.start], text[swap.end : end]
+    return InSentence(before.lstrip(), swap.word, after.rstrip())
+
+
+@lru_cache(256)
+def _cuts(text: SplitText) -> list[int]:
+    """Where sentences and breaks begin, and the text's end."""
+    breaks = [match.span() for match in _BREAK.finditer(text.text)]
+    edges = [0, *(edge for span in breaks for edge in span), len(text.text)]
+    cuts = set(edges)
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        cuts.update(start + each.start_char for each in _splitter()(text.text[start:end]).sents)
+    ordered, words = sorted(cuts), [start for start, _ in text.spans]
+    for start, end in pairwise(ordered):
+        inside = words[bisect_right(words, start - 1) : bisect_right(words, end - 1)]
+        parts = -(-len(inside) // _MAX_WORDS)
+        cuts.update(inside[len(inside) * part // parts] for part in range(1, parts))
+    return sorted(cuts)
+
+
+@cache
+def _splitter() -> Any:
+    import spacy
+
+    splitter = spacy.blank("en")
+    splitter.add_pipe("sentencizer")
+    return splitter
+
+
+@lru_cache(4096)
+def _parsed(sentence: str) -> Any:
+    doc = load_parser()(sentence)
+    # The largest part of a parse, and not needed again.
+    doc.tensor = doc.tensor[:0].copy()
+    return doc
