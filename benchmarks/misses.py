@@ -10,11 +10,12 @@ from textattack_bff.search.registry import SEARCHES
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("run", help="the folder of a standard robustness run on SST-2 dev")
+    parser.add_argument("run", help="the folder of a robustness run with `exhaustive`")
     parser.add_argument("--model", default=DISTILBERT, help="that run's model")
+    parser.add_argument("-n", "--num-examples", type=int, help="only the run's first rows")
     args = parser.parse_args()
     with open(f"{args.run}/examples.jsonl", encoding="utf-8") as lines:
-        records = [json.loads(line) for line in lines]
+        records = [json.loads(line) for line in lines][: args.num_examples]
     breakable = [
         (record["columns"], record["label"])
         for record in records

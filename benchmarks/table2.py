@@ -81,8 +81,9 @@ def measure(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     summary = bff.evaluate_robustness(
         wrapper_for(str(folder / "last_model")),
         rows_of(args, "imdb-dev", args.attacked_rows),
+        attacks=args.attacks,
         synonyms=synonyms(args),
-        output_dir=folder / "robustness",
+        output_dir=folder / "-".join(["robustness", *args.attacks]),
     )
     accuracy = json.loads((folder / "metrics.json").read_text())[-1]["accuracy"]
     figures = {key: summary[key] for key in ("robust_accuracy", "robust_accuracy_ci")}
@@ -124,6 +125,7 @@ def main() -> None:
     parser.add_argument("--train-rows", type=int, default=800)
     parser.add_argument("--dev-rows", type=int, default=200, help="for accuracy")
     parser.add_argument("--attacked-rows", type=int, default=100, help="for robust accuracy")
+    parser.add_argument("--attacks", nargs="+", default=["standard"], help="that measure a row")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--learning-rate", type=float, default=3e-4)
     parser.add_argument("--seed", type=int, default=0)
@@ -131,9 +133,9 @@ def main() -> None:
     rows = [args.train_rows, args.dev_rows, args.attacked_rows]
     scale = [Path(args.model).name, *rows, args.epochs, args.learning_rate, args.seed]
     root = args.output_dir / "table2" / "_".join(map(str, scale))
-    results = {}
+    results, attacks = {}, "-".join(args.attacks)
     for name in ROWS:
-        finished = root / name / "row.json"
+        finished = root / name / f"{attacks}.json"
         if not finished.exists() and name in (BASELINE, *args.rows):
             train(args, name, root / name)
             write_json(finished, measure(args, root / name))

@@ -41,7 +41,7 @@ def search_by_effects(graph: Graph, model: EffectModel, rng: random.Random) -> S
     while (yield from _sample(model, generator, temperature)):
         if not (yield from _descend(graph, model)):
             temperature = min(1.3 * temperature, _MAX_TEMPERATURE)
-    # The samples only repeat, so little of the space is left, and best-first search misses none.
+    # The samples only repeat, as in a small space. Best-first search misses none of what is left.
     yield from BestFirst()(graph, rng)
 
 
