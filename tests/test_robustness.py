@@ -29,7 +29,7 @@ def run(space, tmp_path):
 def test_statuses_and_bounds_agree_with_brute_force(run, space):
     model, builder = WordWeights(), SpaceBuilder(SpaceOptions(**space))
     rows = self_labelled(model, [text for text, _ in REVIEWS if len(text.split()) < 9])
-    summary, records = run(model, rows, query_budget=12)
+    summary, records = run(model, rows, query_budget=8)
     robust = 0
     for (text, label), record in zip(rows, records, strict=True):
         own = builder.space({"text": text})
@@ -38,7 +38,7 @@ def test_statuses_and_bounds_agree_with_brute_force(run, space):
         robust += not fooling
         assert (record["status"] == "misclassified") == (text in fooling)
         assert record["status"] != "proven" or not fooling
-        assert record["status"] != "unbroken" or len(texts) > 12
+        assert record["status"] != "unbroken" or len(texts) > 8
         if record["status"] == "broken":
             assert record["adversarial"]["text"] in fooling
             assert all(text[s["start"] : s["end"]] == s["word"] for s in record["swaps"])
