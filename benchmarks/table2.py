@@ -18,10 +18,16 @@ LABELS = ["negative", "positive"]
 
 # Each row's trainer, recipe and own settings, and the paper's IMDB figures for it: accuracy,
 # robust accuracy and slowdown.
-ROWS: dict[str, tuple[Any, Any, dict[str, int], tuple[float, ...]]] = {
+ROWS: dict[str, tuple[Any, Any, dict[str, float], tuple[float, ...]]] = {
     BASELINE: (bff.ResumableTrainer, None, {}, (93.4, 41.2, 1)),
     "BFFOn": (bff.OnlineAugmentTrainer, bff.BFFStrict, {}, (94.2, 78.9, 270.7)),
-    "FreeLB": (bff.FreeLBTrainer, None, {}, (93.9, 62.5, 1.8)),
+    # A quarter of the paper's noise, which leaves so small a model at chance.
+    "FreeLB": (
+        bff.FreeLBTrainer,
+        None,
+        {"freelb_init_magnitude": 0.05, "freelb_learning_rate": 0.05},
+        (93.9, 62.5, 1.8),
+    ),
     "RandOff-1": (bff.RandomAugmentTrainer, bff.RandomStrict, {"samples": 1}, (93.5, 50.3, 1.5)),
     "RandOff-4": (bff.RandomAugmentTrainer, bff.RandomStrict, {"samples": 4}, (93.7, 57.0, 4.5)),
     "RandOff-8": (bff.RandomAugmentTrainer, bff.RandomStrict, {"samples": 8}, (93.8, 60.9, 8.0)),

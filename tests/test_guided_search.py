@@ -51,13 +51,15 @@ def additive(space, seed, slack):
     return lambda node: 0.5 + needed + sum(effects[swap] for swap in node)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_surrogate_finds_the_optimum_for_less_than_bff(seed):
+def test_the_surrogate_finds_the_optimum_for_less_than_bff():
     space = toy_space([3] * 60, 12)
-    score = additive(space, seed, slack=1e-6)
-    outcome, _ = run_search(SEARCHES["surrogate"], space, score, 1000)
-    assert outcome.verdict.success
-    assert not run_search(SEARCHES["bff"], space, score, outcome.queries)[0].verdict.success
+    scores = [additive(space, seed, slack=1e-6) for seed in range(4)]
+    ours, theirs = (
+        [run_search(SEARCHES[name], space, score, 1000)[0] for score in scores]
+        for name in ("surrogate", "bff")
+    )
+    assert all(each.verdict.success for each in ours)
+    assert 2 * sum(each.queries for each in ours) < sum(each.queries for each in theirs)
 
 
 def test_true_gradients_need_one_step_and_false_ones_only_cost_queries():

@@ -120,7 +120,7 @@ def _configure_space(attack: Attack, space: SpaceKeywords, source: Source | None
     if not isinstance(transformation, WordSwapStrict):
         if space:
             raise InputError(
-                f"{flag(next(iter(space)))} needs an attack in one of our spaces, "
+                f"{flag(next(iter(space)))} needs an attack in the strict space, "
                 "such as --attack-recipe bff-strict"
             )
         return
