@@ -1,6 +1,7 @@
-"""How often each search misses an adversarial example that enumeration finds."""
+"""How often each search misses an adversarial example that a robustness run found."""
 
 import json
+from pathlib import Path
 
 from common import DISTILBERT, parser_for, synonyms, wrapper_for
 
@@ -10,24 +11,26 @@ from textattack_bff.search.registry import SEARCHES
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("run", help="the folder of a robustness run with `exhaustive`")
+    parser.add_argument("run", type=Path, help="the folder of the robustness run")
     parser.add_argument("--model", default=DISTILBERT, help="that run's model")
+    parser.add_argument("--found-by", default="exhaustive", help="one of that run's attacks")
+    parser.add_argument("--attacks", nargs="+", default=[n for n in SEARCHES if n != "exhaustive"])
     parser.add_argument("-n", "--num-examples", type=int, help="only the run's first rows")
     args = parser.parse_args()
-    with open(f"{args.run}/examples.jsonl", encoding="utf-8") as lines:
+    with (args.run / "examples.jsonl").open(encoding="utf-8") as lines:
         records = [json.loads(line) for line in lines][: args.num_examples]
     breakable = [
         (record["columns"], record["label"])
         for record in records
-        if record["attacks"].get("exhaustive", {}).get("stop_reason") == "success"
+        if record["attacks"].get(args.found_by, {}).get("stop_reason") == "success"
     ]
     summary = evaluate_robustness(
         wrapper_for(args.model),
         breakable,
-        attacks=[name for name in SEARCHES if name != "exhaustive"],
+        attacks=args.attacks,
         compare=True,
         synonyms=synonyms(args),
-        output_dir=args.output_dir / "misses",
+        output_dir=args.run / f"misses-of-{args.found_by}",
     )
     print(f"| Search | Missed, of {len(breakable)} | Mean queries |\n|---|---|---|")
     for name, attack in summary["attacks"].items():

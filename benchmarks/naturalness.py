@@ -1,8 +1,7 @@
 """How many swaps of each space are grammatical and keep the meaning.
 
 draw   writes a shuffled sheet of swaps to label, which does not show their space, and its key.
-score  gives the figures from a key whose `valid` column is filled in with 1 or 0.
-fit    gives the context rule's weights from the tuning labels, which come from other texts.
+score  gives the figures from a key whose `votes` say how many of three labellings found it valid.
 time   compares the time to build the two spaces.
 """
 
@@ -10,6 +9,7 @@ import argparse
 import random
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,6 @@ from more_itertools import consume
 
 from textattack_bff.evaluation.summary import interval
 from textattack_bff.space.builder import SpaceBuilder, choose_column
-from textattack_bff.space.natural.context import sentence_evidence, word_evidence
 from textattack_bff.space.natural.sentences import in_sentence
 from textattack_bff.space.options import SPACE_NAMES, SpaceOptions
 from textattack_bff.space.words import SplitText, Swap
@@ -36,10 +35,9 @@ def builder_for(args: argparse.Namespace, space: str, store: Path | None = None)
 def swaps_of(args: argparse.Namespace, table: pd.DataFrame) -> Iterator[Swap]:
     texts = {name: texts_of(args, name) for name in table.data_set.unique()}
     columns = {name: choose_column(each, None) for name, each in texts.items()}
+    split = cache(SplitText)
     for name, row, start, word, replacement in table[SWAP].itertuples(index=False):
-        swap = Swap(
-            SplitText(texts[name][row][columns[name]]), start, start + len(word), replacement
-        )
+        swap = Swap(split(texts[name][row][columns[name]]), start, start + len(word), replacement)
         if swap.word != word:
             raise SystemExit(f"the labels are for other rows than this {name} has")
         yield swap
@@ -63,7 +61,7 @@ def draw(args: argparse.Namespace) -> None:
     rng.shuffle(drawn)
     key = pd.DataFrame(drawn, columns=[*SWAP, "space", "drawn_from"])
     args.output_dir.mkdir(parents=True, exist_ok=True)
-    key.assign(valid="").to_csv(args.output_dir / "key.csv", index_label="id")
+    key.assign(votes="").to_csv(args.output_dir / "key.csv", index_label="id")
     with (args.output_dir / "sheet.txt").open("w", encoding="utf-8") as sheet:
         for number, swap in enumerate(swaps_of(args, key)):
             before, word, after = in_sentence(swap)
@@ -79,8 +77,13 @@ def kept(table: pd.DataFrame) -> float:
     return float((valid["natural"] / sizes["strict"]).sum() / (valid / sizes)["strict"].sum())
 
 
+def pairs(table: pd.DataFrame) -> pd.Series:
+    return (table.word + " " + table.replacement).str.lower()
+
+
 def score(args: argparse.Namespace) -> None:
     table = pd.read_csv(args.labels or LABELS / "test.csv", keep_default_na=False)
+    table["valid"] = table.votes >= 2
     print("| Data set | Valid in strict | Valid in natural | Swaps kept | Valid swaps kept |")
     print("|---" * 5 + "|")
     for name, part in [*table.groupby("data_set"), ("all", table)]:
@@ -97,23 +100,16 @@ def score(args: argparse.Namespace) -> None:
             f"{kept(part):.0%} ({low:.0%} to {high:.0%})",
         ]
         print(f"| {name} |", " | ".join(cells), "|")
-
-
-def fit(args: argparse.Namespace) -> None:
-    from sklearn.linear_model import LogisticRegression
-
-    table = pd.read_csv(args.labels or LABELS / "tuning.csv", keep_default_na=False)
-    swaps = list(swaps_of(args, table))
-    in_sentences = sentence_evidence(dict(enumerate(swaps)))
-    evidence = pd.DataFrame(each | in_sentences[at] for at, each in enumerate(word_evidence(swaps)))
-    features = evidence.drop(columns="bias").astype(float)
-    model = LogisticRegression(C=10, max_iter=2000).fit(features, table.valid)
-    for name, weight in zip(evidence, [*model.intercept_, *model.coef_[0]], strict=True):
-        print(f'"{name}": {weight:.2f},')
+    natural = table[table.space == "natural"]
+    seen = pairs(natural).isin(pairs(pd.read_csv(LABELS / "tuning.csv", keep_default_na=False)))
+    new = natural.valid[~seen]
+    print(f"All three labellings agree on {table.votes.isin([0, 3]).mean():.1%} of the swaps.")
+    print(f"By one labelling alone, {natural.votes.mean() / 3:.1%} of natural is valid.")
+    print(f"Of its {len(new)} swaps whose pair has no tuning label, {new.mean():.1%} are valid.")
 
 
 def time_building(args: argparse.Namespace) -> None:
-    for name, count in {"sst2-dev": 20, "imdb-dev": 3}.items():
+    for name, count in {"sst2-dev": 20, "imdb-dev": 6}.items():
         warm_up, *texts = (each.columns for each in data_set(args, name).texts.usable[: count + 1])
         with tempfile.TemporaryDirectory() as folder:
             strict, natural = (builder_for(args, s, Path(folder) / "store") for s in SPACE_NAMES)
@@ -124,11 +120,11 @@ def time_building(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"draw": draw, "score": score, "fit": fit, "time": time_building}
+    parts = {"draw": draw, "score": score, "time": time_building}
     parser = parser_for(__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--swaps", type=int, default=150, help="from each space and data set")
+    parser.add_argument("--swaps", type=int, default=250, help="from each space and data set")
     parser.add_argument("--labels", type=Path, help="by default, the file in benchmarks/labels")
     args = parser.parse_args()
     parts[args.part](args)

@@ -1,6 +1,8 @@
 import json
 import sys
 
+import fit_context
+import numpy as np
 import pytest
 import table2
 from toys import DICTIONARY, REVIEWS
@@ -25,3 +27,15 @@ def test_table_2_keeps_its_finished_rows(model_folder, tmp_path, monkeypatch, ca
     monkeypatch.setattr(table2, "measure", lambda *_: pytest.fail("a finished row ran again"))
     table2.main()
     assert capsys.readouterr().out == first
+
+
+def test_a_fitted_network_reads_raw_evidence():
+    rng = np.random.default_rng(0)
+    evidence = np.c_[np.zeros((6000, 768)), rng.normal(100, 20, (6000, 2))]
+    valid = (evidence[:, -1] > 100) ^ (evidence[:, -2] > 100)
+    networks = [fit_context.trained(evidence[:5000], valid[:5000], seed) for seed in (0, 1)]
+    odds = fit_context.averaged(networks).log_odds(evidence[5000:])
+    np.testing.assert_allclose(
+        odds, np.mean([each.log_odds(evidence[5000:]) for each in networks], 0), atol=1e-4
+    )
+    assert np.mean((odds > 0) == valid[5000:]) > 0.9

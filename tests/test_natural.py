@@ -14,8 +14,12 @@ from toys import AWKWARD_TEXTS, WordWeights, read_jsonl
 
 import textattack_bff as bff
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.models import load_language_model
-from textattack_bff.space.natural import context, word_rules
+from textattack_bff.space.models import (
+    DEFAULT_ENCODER,
+    load_language_model,
+    load_sentence_transformer,
+)
+from textattack_bff.space.natural import context, evidence, word_rules
 from textattack_bff.space.natural.narrowing import NATURAL_RULES
 from textattack_bff.space.natural.sentences import in_sentence
 from textattack_bff.space.options import SpaceOptions
@@ -112,7 +116,7 @@ def test_a_text_with_no_full_stop_is_read_in_parts():
     assert 32 <= len("".join(place).split()) <= 64
 
 
-def test_sentence_evidence_matches_plain_gpt2():
+def test_added_losses_match_plain_gpt2():
     model, tokenizer = load_language_model(context.LANGUAGE_MODEL)
 
     def loss(text, more):
@@ -124,14 +128,34 @@ def test_sentence_evidence_matches_plain_gpt2():
     sentence = "The {} was {} and the people in it were all quite dull."
     marked = [("[film movie]", "slow"), ("film", "[slow lackadaisical]")]
     swaps = [swap_in(sentence.format(*each)) for each in marked] + [swap_in(NATURAL[0])]
-    for key, found in context.sentence_evidence(dict(enumerate(swaps))).items():
+    for key, found in evidence.added_losses(swaps).items():
         before, word, after = in_sentence(swaps[key])
         own, total = (
             loss(before + swaps[key].replacement, more) - loss(before + word, more)
             for more in ([], tokenizer(after).input_ids[:4])
         )
-        expected = [max(0, total), max(0, total - own), max(0, own - total)]
-        np.testing.assert_allclose(list(found.values()), expected, atol=1e-2)
+        alone = loss(before + swaps[key].replacement, []) - loss(before.rstrip(), [])
+        np.testing.assert_allclose(found, [alone, own, total], atol=1e-2)
+
+
+def test_distances_in_place_match_the_encoder_s_own_token_vectors():
+    encoder = load_sentence_transformer(DEFAULT_ENCODER)
+    marked = ["It is [slow lackadaisical] now.", "[Films Movies] are fun.", NATURAL[0]]
+    swaps = [swap_in(each) for each in marked]
+    for swap, found in zip(swaps, evidence.distances_in_place(swaps), strict=True):
+        before, word, after = in_sentence(swap)
+        start, rest = (1 + len(encoder.tokenizer.tokenize(each)) for each in (before, after))
+        own, offered = (
+            encoder.encode(before + each + after, output_value="token_embeddings")[start:-rest]
+            for each in (word, swap.replacement)
+        )
+        cosine = torch.cosine_similarity(own.mean(0), offered.mean(0), 0).item()
+        assert found[-1] == pytest.approx(np.log(1.001 - cosine), abs=1e-3)
+
+
+def test_a_sentence_too_long_for_gpt2_is_refused_alone():
+    swaps = [swap_in(NATURAL[0]), swap_in(NATURAL[0], "x" + "#%" * 2000 + " ")]
+    assert context.ContextFilter().accepts(swaps) == [True, False]
 
 
 def test_natural_is_a_stored_subset_of_strict(options, monkeypatch):
@@ -195,7 +219,7 @@ def test_a_strict_run_survives_without_the_rules_models(options, monkeypatch):
     def offline(_):
         raise bff.InputError("cannot load the model")
 
-    monkeypatch.setattr(context, "load_encoder", offline)
+    monkeypatch.setattr(evidence, "load_encoder", offline)
     summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **options)
     assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
 

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from toys import REVIEWS, WordWeights, launch_two, members, read_jsonl, self_labelled
 
 from textattack_bff import InputError, evaluate_robustness
+from textattack_bff.evaluation.informedness import Answers, informedness
 from textattack_bff.evaluation.summary import interval
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
@@ -49,6 +51,17 @@ def test_statuses_and_bounds_agree_with_brute_force(run, space):
 
 def test_wilson_interval():
     assert interval(81, 263) == pytest.approx([0.2553, 0.3662], abs=1e-4)
+
+
+def test_informedness_is_adjusted_balanced_accuracy():
+    rng = random.Random(0)
+    for classes in (2, 3, 7):
+        labels = [min(rng.randrange(classes), rng.randrange(classes)) for _ in range(400)]
+        given = [rng.choice([label, rng.randrange(classes)]) for label in labels]
+        expected = balanced_accuracy_score(labels, given, adjusted=True)
+        assert informedness(Answers(zip(labels, given, strict=True))) == pytest.approx(expected)
+        assert informedness(Answers((label, 0) for label in labels)) == pytest.approx(0)
+    assert informedness(Answers([(1, 1), (1, 0)])) is None
 
 
 def test_later_attacks_see_only_survivors_unless_compared(run):
@@ -130,6 +143,8 @@ def test_it_says_when_its_number_cannot_be_trusted(run):
     assert "vary" in warnings(
         "noisy", lambda texts: np.add(model(texts), [random.random(), 0]), rows
     )
+    constant = [(text, at % 2) for at, (text, _) in enumerate(rows[:10])]
+    assert "barely" in warnings("constant", lambda texts: [[0, 1]] * len(texts), constant)
     assert "below chance" in warnings("swapped", model, [(text, 1 - y) for text, y in rows])
     assert "empty" in warnings("foreign", model, self_labelled(model, ["gut", "sehr gut", "ja"]))
 

@@ -234,7 +234,7 @@ def test_fast_training_attacks_by_gradient_within_its_own_budget(make):
     history = trainer.train()
     assert changed
     assert all(epoch["queries"] <= trainer.default_budget * len(ROWS) for epoch in history)
-    assert (trainer.adversary.budget, trainer.adversary.measuring_budget) == (32, 1000)
+    assert (trainer.adversary.budget, trainer.adversary.measuring_budget) == (22, 1000)
     assert trainer.adversary.search == Gradient()
 
 
@@ -249,11 +249,14 @@ def test_the_second_offline_round_starts_from_the_untouched_model(make, tmp_path
     assert [row["label"] for row in rows[len(ROWS) :]] == [label for _, label in ROWS]
 
 
-def test_best_model_goes_by_robust_accuracy(make, tmp_path, monkeypatch):
+def test_best_model_is_the_most_robust_that_does_not_guess(make, tmp_path, monkeypatch):
     from textattack_bff.training.adversary import BatchedAdversary
 
-    monkeypatch.setattr(BatchedAdversary, "count_robust", Mock(side_effect=[3, 9, 1]))
-    trainer = make(num_epochs=3, checkpoint_interval_epochs=1, load_best_model_at_end=True)
+    monkeypatch.setattr(BatchedAdversary, "count_robust", Mock(side_effect=[3, 5, 1, 6]))
+    monkeypatch.setattr(
+        "textattack_bff.plugin.trainer.informedness", Mock(side_effect=[0.9, 0.5, 0.9, 0.1])
+    )
+    trainer = make(num_epochs=4, checkpoint_interval_epochs=1, load_best_model_at_end=True)
     trainer.train()
     second = weights(tmp_path / "run" / "checkpoint-epoch-2")
     assert same(weights(tmp_path / "run" / "best_model"), second)

@@ -112,6 +112,8 @@ def _build_attack(args: CommandLineAttackArgs, model: Any) -> Attack:
     ours = any(type(piece).__module__.startswith("textattack_bff.") for piece in pieces)
     if ours and type(attack) is Attack:
         attack.__class__ = WordSwapAttack
+    if isinstance(attack.search_method, DrivenSearch):
+        attack.search_method.check_model()
     return attack
 
 
@@ -125,8 +127,6 @@ def _configure_space(attack: Attack, space: SpaceKeywords, source: Source | None
             )
         return
     transformation.configure(**space)
-    if isinstance(attack.search_method, DrivenSearch):
-        attack.search_method.check_model()
     if source is not None:
         column = announce_column(source, transformation.options.attack_column)
         transformation.configure(attack_column=column)

@@ -11,6 +11,7 @@ from textattack.commands import TextAttackCommand
 
 from textattack_bff.cli import inputs
 from textattack_bff.evaluation.plan import PRESETS, make_plan
+from textattack_bff.evaluation.summary import shows_marks
 from textattack_bff.plugin.robustness import evaluate_robustness
 from textattack_bff.processes import processes
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
@@ -83,7 +84,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         [("Unusable rows, left out", str(summary["unusable"]))] if summary["unusable"] else []
     )
     natural = []
-    if summary["space"] == "strict" and summary["broken_natural"] is not None:
+    if shows_marks(summary):
         share = f"{summary['broken_natural']:,} of {summary['statuses']['broken']:,}"
         natural = [("Adversarial examples that are natural", share)]
     inputs.print_table(

@@ -9,7 +9,7 @@ from more_itertools import chunked
 from textattack_bff.data.examples import Example
 from textattack_bff.evaluation.plan import Plan
 from textattack_bff.search.driver import Outcome, example_rng
-from textattack_bff.search.graph import Verdict
+from textattack_bff.search.graph import Verdict, needs_gradients
 from textattack_bff.search.interleave import interleave
 from textattack_bff.search.on_space import Query, Target, verdicts
 from textattack_bff.search.registry import SEARCHES
@@ -33,8 +33,8 @@ def assess(
     if not examples:
         return iter(())
     width = searches_at_once(example.columns for example in examples)
-    if "gradient" in plan.attacks and not victim.has_gradients():
-        plan = replace(plan, attacks=tuple(name for name in plan.attacks if name != "gradient"))
+    if plan.white_box and not victim.has_gradients():
+        plan = replace(plan, attacks=tuple(n for n in plan.attacks if n not in plan.white_box))
 
     def tasks() -> Iterator[_Task]:
         for chunk in chunked(examples, width):
@@ -102,7 +102,7 @@ def _figures(name: str, outcome: Outcome) -> dict[str, Any]:
     figures: dict[str, Any] = {"queries": outcome.queries, "stop_reason": outcome.stop_reason}
     return (
         figures
-        | ({"by_gradient": outcome.by_gradient} if name == "gradient" else {})
+        | ({"by_gradient": outcome.by_gradient} if needs_gradients(SEARCHES[name]) else {})
         | ({"swaps": len(outcome.node)} if outcome.verdict.success else {})
     )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from textattack_bff.data.columns import split_list
 from textattack_bff.errors import InputError
+from textattack_bff.search.graph import needs_gradients
 from textattack_bff.search.registry import SEARCHES
 
 
@@ -29,6 +30,10 @@ class Plan:
     query_budget: int
     seed: int
     compare: bool
+
+    @property
+    def white_box(self) -> tuple[str, ...]:
+        return tuple(name for name in self.attacks if needs_gradients(SEARCHES[name]))
 
 
 def make_plan(attacks: str | Sequence[str], query_budget: int, seed: int, compare: bool) -> Plan:

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from textattack_bff.evaluation.ensemble import Record
+from textattack_bff.evaluation.summary import shows_marks
 
 EXAMPLES_PER_STATUS = 2000
 _TOP_SWAPS = 15
@@ -26,6 +27,7 @@ def render_report(
     environment.filters["percent"] = lambda share: "n/a" if share is None else f"{share:.1%}"
     return environment.from_string(source.read_text(encoding="utf-8")).generate(
         summary=summary,
+        marked=shows_marks(summary),
         chart=_chart(summary),
         swaps=_damaging_swaps(records()),
         examples=_listed(records()),

@@ -8,6 +8,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from textattack_bff.evaluation.ensemble import STATUSES, Record
+from textattack_bff.evaluation.informedness import Answers, informedness, is_guessing
 from textattack_bff.evaluation.plan import Plan
 
 _BUDGETS = (1, 10, 25, 50, 100, 200, 350, 500, 750, 1000, 1500, 2000, 5000, 10_000, 20_000, 50_000)
@@ -47,14 +48,16 @@ def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
     statuses: Counter[str] = Counter()
     tallies = {name: _AttackTally() for name in plan.attacks}
     empty_spaces, marks = 0, Counter[bool | None]()
-    contest = Counter[str]()
+    contest, answers = Counter[str](), Answers()
     for record in records:
         statuses[record["status"]] += 1
+        answers[record["label"], record["prediction"]] += 1
         empty_spaces += record["replaceable_words"] == 0
         if record["status"] == "broken":
             marks[record["natural"]] += 1
-            if gradient := record["attacks"].get("gradient"):
-                contest["gradient" if gradient["by_gradient"] else "black_box"] += 1
+            steps = [e["by_gradient"] for e in record["attacks"].values() if "by_gradient" in e]
+            if steps:
+                contest["gradient" if any(steps) else "black_box"] += 1
         for name, outcome in record["attacks"].items():
             tallies[name].attacked += 1
             tallies[name].queries += outcome["queries"]
@@ -64,6 +67,7 @@ def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
     return {
         "examples": examples,
         "accuracy": (robust + statuses["broken"]) / examples,
+        "informedness": informedness(answers),
         "robust_accuracy": robust / examples,
         "robust_accuracy_ci": interval(robust, examples),
         "proven_robust": statuses["proven"] / examples,
@@ -73,6 +77,12 @@ def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
         "broken_by": {kind: contest[kind] for kind in ("gradient", "black_box")},
         "attacks": {name: tally.figures(plan.query_budget) for name, tally in tallies.items()},
     }
+
+
+def shows_marks(summary: dict[str, Any]) -> bool:
+    """Whether the count of natural adversarial examples is known, and tells anything."""
+    known = summary["broken_natural"] is not None
+    return known and summary["space"] == "strict" and summary["statuses"]["broken"] > 0
 
 
 def reasons_for_doubt(summary: dict[str, Any], classes: int, steady: bool) -> list[str]:
@@ -87,6 +97,11 @@ def reasons_for_doubt(summary: dict[str, Any], classes: int, steady: bool) -> li
         reasons.append(
             f"Accuracy is {summary['accuracy']:.1%}, below chance ({1 / classes:.1%}). The labels "
             "may be swapped: check --label-names."
+        )
+    elif is_guessing(summary["informedness"]):
+        reasons.append(
+            "The model barely tells the classes apart. One that always gives the same answer "
+            "cannot be attacked, so robust accuracy says little about it."
         )
     attacked = summary["examples"] - summary["statuses"]["misclassified"]
     if 2 * summary["empty_spaces"] > attacked:

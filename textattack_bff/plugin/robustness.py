@@ -63,9 +63,9 @@ def evaluate_robustness(
         raise InputError("several processes need an output_dir that they share")
     move_to(model, state.device)
     victim = victim_of(model, model_batch_size)
-    if "gradient" in map(str.lower, split_list(attacks)):
+    if set(plan.white_box).intersection(map(str.lower, split_list(attacks))):
         victim.check_gradients()
-    elif "gradient" in plan.attacks and state.is_main_process and not victim.has_gradients():
+    elif plan.white_box and state.is_main_process and not victim.has_gradients():
         logger.info("This model gives no gradients, so only the black-box attacks run.")
     examples, names = match_labels(source, victim, label_names)
     examples = source.select(examples, num_examples)

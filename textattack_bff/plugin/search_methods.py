@@ -23,8 +23,7 @@ from textattack_bff.plugin.victims import victim_of
 from textattack_bff.search.bff import BestFirst
 from textattack_bff.search.driver import GRADIENT_COST, Outcome, drive, example_rng
 from textattack_bff.search.genetic import Genetic
-from textattack_bff.search.gradient import Gradient
-from textattack_bff.search.graph import GradientAt, Graph, Search, Verdict
+from textattack_bff.search.graph import GradientAt, Graph, Search, Verdict, needs_gradients
 from textattack_bff.search.on_space import GradientQuery, margins
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.space import MASK, Node
@@ -81,7 +80,7 @@ class DrivenSearch(SearchMethod):
 
     def check_model(self) -> None:
         """Refuse, before any long work, a model or a goal that this search cannot serve."""
-        if isinstance(self.search, Gradient):
+        if needs_gradients(self.search):
             if type(self.goal_function) not in _MARGIN_GOALS:
                 raise InputError("the gradient search needs a goal of classification")
             self._current_victim().check_gradients()
@@ -139,7 +138,7 @@ class DrivenSearch(SearchMethod):
 
     @property
     def is_black_box(self) -> bool:
-        return not isinstance(self.search, Gradient)
+        return not needs_gradients(self.search)
 
     def extra_repr_keys(self) -> list[str]:
         return ["search"] if isinstance(self.search, BestFirst | Genetic) else []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import set_seed
+from accelerate.utils import gather_object, set_seed
 from more_itertools import consume
 from textattack import Trainer
 from textattack.datasets import Dataset
@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from textattack_bff.atomic import sole_use
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
+from textattack_bff.evaluation.informedness import Answers, informedness
 from textattack_bff.plugin.adversary import adversary_for
 from textattack_bff.plugin.training_args import TRAINING_BUDGET, robust_args
 from textattack_bff.plugin.training_data import read_training_data
@@ -51,6 +52,7 @@ class ResumableTrainer(Trainer):
     """Whether half of each batch is attacked."""
     needs_training_spaces = False
     default_budget = TRAINING_BUDGET
+    _informedness: float | None = None
 
     def __init__(
         self,
@@ -128,7 +130,7 @@ class ResumableTrainer(Trainer):
         if not hasattr(self, "accelerator"):
             return float(super().evaluate())
         model, tokenizer = self.model_wrapper.model.eval(), self.model_wrapper.tokenizer
-        own, correct = own_share(self.eval_examples), 0
+        own, answers = own_share(self.eval_examples), Answers()
         if own:
             texts, labels, _ = self.inputs_of(own, [])
             columns = ["first"] if isinstance(texts[0], str) else ["first", "second"]
@@ -137,8 +139,11 @@ class ResumableTrainer(Trainer):
             with torch.no_grad():
                 for batch in self.get_eval_dataloader(dataset, size):
                     predictions, targets = self.evaluate_step(model, tokenizer, batch)
-                    correct += int((predictions == targets).sum())
-        return summed({"correct": correct})["correct"] / len(self.eval_examples)
+                    answers.update(zip(targets.tolist(), predictions.tolist(), strict=True))
+        answers = sum(gather_object([answers]), Answers())
+        self._informedness = informedness(answers)
+        correct = sum(count for (label, given), count in answers.items() if label == given)
+        return correct / len(self.eval_examples)
 
     def reseed(self, *occasion: object) -> None:
         """Seed the global generators for one piece of work, so that it can be redone exactly."""
@@ -270,6 +275,7 @@ class ResumableTrainer(Trainer):
             "loss": totals["loss"] / progress.step_in_epoch,
             "train_accuracy": totals["correct"] / totals["samples"],
             "accuracy": accuracy,
+            "informedness": self._informedness,
             "robust_accuracy": robust_accuracy,
             "attack_success": totals["fooled"] / totals["attacked"] if totals["attacked"] else None,
             **{name: int(totals[name]) for name in ("samples", "forward_passes", "queries")},

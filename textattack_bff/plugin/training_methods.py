@@ -71,7 +71,7 @@ class FastOnlineTrainer(OnlineAugmentTrainer):
     The attack gives only the space; its search is not used.
     """
 
-    default_budget = 32
+    default_budget = 22
 
     def check_settings(self) -> None:
         super().check_settings()

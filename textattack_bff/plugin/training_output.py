@@ -15,6 +15,7 @@ from textattack.shared import logger
 
 from textattack_bff.atomic import write_json
 from textattack_bff.errors import InputError
+from textattack_bff.evaluation.informedness import is_guessing
 from textattack_bff.training.checkpoint import Progress
 
 _RESULTS = ("resume.pt", "best_model", "last_model", "first_round", "augmented.jsonl")
@@ -29,8 +30,16 @@ _SCALARS = {
 
 
 def best_epoch(history: list[dict[str, Any]]) -> dict[str, Any]:
-    """By robust accuracy; a tie goes to clean accuracy, and then to the earlier epoch."""
-    return max(history, key=lambda each: (each["robust_accuracy"] or 0, each["accuracy"]))
+    """By robust accuracy; a tie goes to clean accuracy, and then to the earlier epoch.
+
+    An epoch that only guesses comes last, since nothing breaks a constant answer.
+    """
+
+    def merit(epoch: dict[str, Any]) -> tuple[bool, float, float]:
+        useful = not is_guessing(epoch["informedness"])
+        return useful, (epoch["robust_accuracy"] or 0) if useful else 0, epoch["accuracy"]
+
+    return max(history, key=merit)
 
 
 class TrainingOutput:
@@ -95,6 +104,8 @@ class TrainingOutput:
             f"Epoch {latest['epoch']}: {', '.join(figures)}, {latest['queries']:,} queries, "
             f"{latest['attack_seconds']:.1f} s attacking of {latest['seconds']:.1f} s"
         )
+        if is_guessing(latest["informedness"]):
+            logger.warning("This epoch's model barely tells the classes apart.")
         known = {tag: latest[name] for tag, name in _SCALARS.items() if latest[name] is not None}
         self._scalars({**known, "epoch": latest["epoch"]}, latest["epoch"])
         write_json(self._folder / "metrics.json", history)

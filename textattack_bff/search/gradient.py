@@ -18,6 +18,7 @@ _MAX_STEPS = 4
 @dataclass(frozen=True)
 class Gradient:
     undo_swaps: ClassVar[bool] = True
+    needs_gradients: ClassVar[bool] = True
 
     def __call__(self, graph: Graph, rng: random.Random) -> Steps:
         swaps = Swaps(graph)

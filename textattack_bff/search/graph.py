@@ -64,6 +64,15 @@ def neighbours(graph: Graph, node: Node) -> list[Node]:
     return [child for at in graph.open_positions(node) for child in children(graph, node, at)]
 
 
+def without(graph: Graph, node: Node, swap: tuple[int, str]) -> Node:
+    return graph.assemble(each for each in node if each != swap)
+
+
+def needs_gradients(search: Search) -> bool:
+    """Whether a search may yield `GradientAt`, which it declares by an attribute of this name."""
+    return getattr(search, "needs_gradients", False)
+
+
 def best_of(nodes: list[Node]) -> Generator[list[Node], list[float], tuple[float, Node]]:
     scores = yield nodes
     return min(zip(scores, nodes, strict=True))

@@ -10,7 +10,7 @@ from more_itertools import chunked
 
 from textattack_bff.search.bff import BestFirst
 from textattack_bff.search.effects import EffectModel, Swaps
-from textattack_bff.search.graph import Graph, Steps
+from textattack_bff.search.graph import Graph, Steps, without
 from textattack_bff.space.space import ROOT, Node
 
 # Set on training reviews.
@@ -80,10 +80,10 @@ def _fresh_members(
 def _descend(graph: Graph, model: EffectModel) -> _Phase:
     """Try single moves from the best node, the likeliest first. Returns whether one helped."""
     start, swaps = model.best, model.swaps
-    without = {swap: graph.assemble(each for each in start if each != swap) for swap in start}
-    model.observe(undone := list(without.values()), (yield undone))
+    undone = [without(graph, start, swap) for swap in start]
+    model.observe(undone, (yield undone))
     model.refit()
-    kept = sorted(start, key=lambda swap: -model.scores[without[swap]])
+    kept = sorted(start, key=lambda swap: -model.scores[without(graph, start, swap)])
     # Put first, a swap replaces the one at its position, or else pushes out the least missed.
     moves = (graph.assemble([swaps.listed[number], *kept]) for number in model.expected().argsort())
     for nodes in chunked((node for node in moves if node not in model.scores), _MAX_ROUND):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import Any
 
-from textattack_bff.search.graph import Graph, Verdict
+from textattack_bff.search.graph import Graph, Verdict, without
 from textattack_bff.space.space import Node
 
 Judge = Callable[[list[Node]], Generator[list[Node], Any, dict[Node, Verdict]]]
@@ -15,12 +15,12 @@ def undo_needless_swaps(
 ) -> Generator[list[Node], Any, tuple[Node, Verdict]]:
     """Undo swaps, the least missed first, until the success needs each one or the budget ends."""
     while True:
-        without = {swap: graph.assemble(each for each in node if each != swap) for swap in node}
-        successes = yield from judge(list(without.values()))
-        spare = [swap for swap in node if without[swap] in successes]
+        undone = {swap: without(graph, node, swap) for swap in node}
+        successes = yield from judge(list(undone.values()))
+        spare = [swap for swap in node if undone[swap] in successes]
         if not spare:
             return node, verdict
-        for swap in sorted(spare, key=lambda swap: successes[without[swap]].score):
-            smaller = graph.assemble(each for each in node if each != swap)
+        for swap in sorted(spare, key=lambda swap: successes[undone[swap]].score):
+            smaller = without(graph, node, swap)
             if found := (yield from judge([smaller])):
                 node, verdict = smaller, found[smaller]

@@ -105,14 +105,19 @@ def load_language_model(name: str = LANGUAGE_MODEL) -> tuple[Any, Any]:
 
 
 @cache
+def load_sentence_transformer(name: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    with _loading(name):
+        return SentenceTransformer(name, revision=_revision(name), device=_device()).eval()
+
+
+@cache
 def load_encoder(name: str = DEFAULT_ENCODER) -> Encoder:
     """`use`, a TensorFlow SavedModel folder, or any sentence-transformers model."""
     if name == "use" or (Path(name) / "saved_model.pb").is_file():
         return _load_tensorflow_encoder(USE_HANDLE if name == "use" else name)
-    from sentence_transformers import SentenceTransformer
-
-    with _loading(name):
-        model = SentenceTransformer(name, revision=_revision(name), device=_device())
+    model = load_sentence_transformer(name)
     on_cpu = _device() == "cpu"
 
     def encode(texts: list[str]) -> np.ndarray:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,16 +57,21 @@ class Victim(ABC):
     def swap_effects(self, queries: Sequence[GradientQuery]) -> list[np.ndarray]:
         raise NoGradients("this model is only called, as a black box")
 
+    @cached_property
+    def _no_gradients(self) -> NoGradients | None:
+        try:
+            self.swap_effects([GradientQuery({"text": "a"}, [Site("text", 0, 1, ("a", "the"))], 0)])
+        except NoGradients as error:
+            return error
+        return None
+
     def check_gradients(self) -> None:
         """Raises `NoGradients` where the gradient search cannot run."""
-        self.swap_effects([GradientQuery({"text": "a"}, [Site("text", 0, 1, ("a", "the"))], 0)])
+        if self._no_gradients:
+            raise self._no_gradients
 
     def has_gradients(self) -> bool:
-        try:
-            self.check_gradients()
-        except NoGradients:
-            return False
-        return True
+        return self._no_gradients is None
 
     @abstractmethod
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray: ...

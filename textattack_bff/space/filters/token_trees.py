@@ -23,7 +23,7 @@ def tokenized(tokenizer: Any, texts: list[str]) -> list[list[int]]:
     return [[tokenizer.bos_token_id, *tokens] for tokens in encoded]
 
 
-def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
+def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next(
         (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
         min(len(first), len(second)),

@@ -20,7 +20,7 @@ from textattack_bff.space.space import Position, Space
 from textattack_bff.space.store import SpaceStore
 from textattack_bff.space.words import SplitText, Swap
 
-NATURAL_RULES_VERSION = 1
+NATURAL_RULES_VERSION = 2
 """Raise this with any change of code that can change a rule's verdict."""
 
 NATURAL_RULES: dict[str, Filter] = {
