@@ -13,7 +13,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("run", type=Path, help="the folder of the robustness run")
     parser.add_argument("--model", default=DISTILBERT, help="that run's model")
-    parser.add_argument("--found-by", default="exhaustive", help="one of that run's attacks")
+    parser.add_argument("--found-by", help="one of that run's attacks; any by default")
     parser.add_argument("--attacks", nargs="+", default=[n for n in SEARCHES if n != "exhaustive"])
     parser.add_argument("-n", "--num-examples", type=int, help="only the run's first rows")
     args = parser.parse_args()
@@ -22,7 +22,7 @@ def main() -> None:
     breakable = [
         (record["columns"], record["label"])
         for record in records
-        if record["attacks"].get(args.found_by, {}).get("stop_reason") == "success"
+        if record["status"] == "broken" and args.found_by in (None, record["attack"])
     ]
     summary = evaluate_robustness(
         wrapper_for(args.model),
@@ -30,7 +30,7 @@ def main() -> None:
         attacks=args.attacks,
         compare=True,
         synonyms=synonyms(args),
-        output_dir=args.run / f"misses-of-{args.found_by}",
+        output_dir=args.run / f"misses-of-{args.found_by or 'any'}",
     )
     print(f"| Search | Missed, of {len(breakable)} | Mean queries |\n|---|---|---|")
     for name, attack in summary["attacks"].items():
