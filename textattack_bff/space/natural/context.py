@@ -78,7 +78,7 @@ class ContextFilter:
     def _accepts(self, swaps: Sequence[Swap]) -> list[bool]:
         needed, cheap = logit(self.min_probability), word_evidence(swaps)
         kept = load_network("screen").log_odds(cheap) >= needed - SCREEN_MARGIN
-        hopeful = np.flatnonzero(kept)
+        hopeful = np.flatnonzero(kept).tolist()
         costly = sentence_evidence([swaps[at] for at in hopeful])
         kept[hopeful] = load_network("judge").log_odds(np.c_[cheap[hopeful], costly]) >= needed
         return list(map(bool, kept))

@@ -134,7 +134,7 @@ def _word_states(phrases: Sequence[_Phrase]) -> Iterator[tuple[_Phrase, np.ndarr
 
 def added_losses(swaps: Sequence[Swap]) -> dict[int, tuple[float, float, float]]:
     """By index, in nats: the replacement's loss, what it adds, and what it adds with its sequel."""
-    found = {}
+    found: dict[int, tuple[float, float, float]] = {}
     for trees in constrained_batches(
         _trees(swaps),
         _MAX_TOKENS_IN_FLIGHT,
