@@ -1,5 +1,9 @@
 """Fits the context rule's networks to the tuning labels, and writes them into the package.
 
+A label's `draw` says where its swap is from: the strict space (`uniform`), the paper's dictionary
+with a leaning to pairs that had few labels (`rare`), `wordnet`, a `neighbour` by MiniLM, or `any`
+word with the same tag. The last two teach what a dictionary seldom offers, such as opposites.
+
 It first prints cross-validated figures for some thresholds. The evidence is kept in the output
 folder; empty that after changing how it is gathered.
 """
@@ -17,7 +21,7 @@ from sklearn.model_selection import GroupKFold
 from torch.nn import functional
 
 from textattack_bff.space.models import DEFAULT_ENCODER, load_encoder
-from textattack_bff.space.natural.context import SCREEN_MARGIN, WEIGHTS_FILE, Network
+from textattack_bff.space.natural.context import SCREEN_MARGIN, WEIGHTS_FILE, ContextFilter, Network
 from textattack_bff.space.natural.evidence import sentence_evidence, word_evidence
 
 HIDDEN_UNITS, EPOCHS, BATCH, JUDGES = 64, 16, 256, 4
@@ -81,7 +85,13 @@ def cross_validate(table: pd.DataFrame, cheap: np.ndarray, full: np.ndarray) -> 
     for own, held_out in GroupKFold(4).split(table, groups=table.data_set + table.row.astype(str)):
         for score, evidence in zip(scores, (cheap, full), strict=True):
             score[held_out] = trained(evidence[own], valid[own]).log_odds(evidence[held_out])
-    table = table.assign(screen=scores[0], judge=scores[1]).query("draw == 'uniform'")
+    table = table.assign(screen=scores[0], judge=scores[1])
+    needed = logit(ContextFilter.min_probability)
+    passed = (table.screen >= needed - SCREEN_MARGIN) & (table.judge >= needed)
+    for draw, part in table.groupby("draw"):
+        wrong = passed[part.index[part.valid == 0]]
+        print(f"Of {len(wrong)} invalid swaps drawn as {draw}, {wrong.mean():.1%} pass.")
+    table = table[table.draw == "uniform"]
     print("| Threshold | Past the screen | Valid | Valid swaps kept |\n|---|---|---|---|")
     for probability in (0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9):
         hopeful = table[table.screen >= logit(probability) - SCREEN_MARGIN]

@@ -60,13 +60,19 @@ REFUSED = {
         "Please [take carry] care of her.",
         "The river [runs operates] through the town.",
         "He went to high [school academy] in town.",
+        "It is a [terrible wonderful] film.",
+        "The acting is [superb dreadful].",
+        "It was a [boring thrilling] story.",
+        "The cast is [excellent awful].",
+        "It is [beautifully badly] made.",
+        "The [cat dog] sat by the door.",
     ],
 }
 NATURAL = [
     "It is a good [film movie].",
     "It is a [terrible horrible] film.",
     "They [began started] to sing.",
-    "It is a [big large] house.",
+    "It is a [huge massive] house.",
     "I like old [films movies].",
 ]
 DICTIONARY = {
