@@ -7,9 +7,12 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from toys import ROOT_FOLDER
 
 from textattack_bff import hook
@@ -70,6 +73,22 @@ def test_our_own_command_needs_no_hook_and_no_downloaded_stop_words(environment,
         hidden.rename(pth)
     assert "bff-strict" in listed.stdout
     assert "textattack.attack_recipes.TextFoolerJin2019" in listed.stdout
+
+
+def test_the_wheel_requires_every_package_that_it_imports(environment):
+    _, site = environment
+    (wheel,) = metadata.distributions(path=[str(site)])
+    required = {canonicalize_name(Requirement(each).name) for each in wheel.requires}
+    imported = set()
+    for file in (site / "textattack_bff").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(each.name.partition(".")[0] for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.partition(".")[0])
+    outside = imported - sys.stdlib_module_names - {"textattack_bff"}
+    assert "torch" in outside
+    assert set(map(canonicalize_name, outside)) - required == set()
 
 
 def test_the_hook_imports_nothing_at_start_up(environment, tmp_path):
