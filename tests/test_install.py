@@ -75,6 +75,20 @@ def test_our_own_command_needs_no_hook_and_no_downloaded_stop_words(environment,
     assert "textattack.attack_recipes.TextFoolerJin2019" in listed.stdout
 
 
+def test_a_recipe_built_in_python_is_known_to_suit_the_model(environment, model_folder, tmp_path):
+    script = f"""
+from textattack.models.wrappers import HuggingFaceModelWrapper
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from textattack_bff import BFFStrict
+
+parts = AutoModelForSequenceClassification, AutoTokenizer
+model = HuggingFaceModelWrapper(*(each.from_pretrained({str(model_folder)!r}) for each in parts))
+BFFStrict.build(model, synonyms="wordnet", space_store="spaces.sqlite")
+"""
+    logged = run(environment[0], "-c", script, cwd=tmp_path).stderr
+    assert "UntargetedLogits'> compatible with model" in logged
+
+
 def test_the_wheel_requires_every_package_that_it_imports(environment):
     _, site = environment
     (wheel,) = metadata.distributions(path=[str(site)])

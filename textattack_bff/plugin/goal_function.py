@@ -7,6 +7,7 @@ import torch
 from textattack.goal_function_results import ClassificationGoalFunctionResult
 from textattack.goal_functions import UntargetedClassification
 from textattack.shared import AttackedText
+from textattack.shared.validators import MODELS_BY_GOAL_FUNCTION
 
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.victims import victim_of
@@ -72,3 +73,7 @@ class UntargetedLogits(UntargetedClassification):
 
     def _goal_function_result_type(self) -> type:
         return LogitResult
+
+
+# Or TextAttack warns that it cannot tell whether our goal suits the model.
+MODELS_BY_GOAL_FUNCTION[UntargetedLogits] = MODELS_BY_GOAL_FUNCTION[UntargetedClassification]

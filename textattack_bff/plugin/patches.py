@@ -1,13 +1,10 @@
-"""Every change that we make to TextAttack's own modules."""
+"""What we change in TextAttack's command line and training arguments."""
 
 from inspect import signature
 
 from textattack import TrainingArgs, attack_args, training_args
-from textattack.goal_functions import UntargetedClassification
-from textattack.shared import validators
 
 import textattack_bff
-from textattack_bff.plugin.goal_function import UntargetedLogits
 from textattack_bff.plugin.search_methods import SEARCH_METHODS
 
 RECIPES = {
@@ -48,9 +45,6 @@ def register_names() -> None:
     ):
         for name, class_name in ours.items():
             table.setdefault(name, f"textattack_bff.{class_name}")
-    # Or TextAttack warns that it cannot tell whether our goal suits the model.
-    suited = validators.MODELS_BY_GOAL_FUNCTION
-    suited[UntargetedLogits] = suited[UntargetedClassification]
     # TextAttack evaluates the tables' values inside these modules.
     attack_args.textattack_bff = training_args.textattack_bff = textattack_bff
 

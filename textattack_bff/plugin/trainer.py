@@ -1,6 +1,7 @@
 """The training loop that all our methods share: resumable, seeded, and run on Accelerate."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -136,7 +137,9 @@ class ResumableTrainer(Trainer):
             columns = ["first"] if isinstance(texts[0], str) else ["first", "second"]
             dataset = Dataset(list(zip(texts, labels.tolist(), strict=True)), columns)
             size = self.training_args.per_device_eval_batch_size
-            with torch.no_grad():
+            with torch.no_grad(), warnings.catch_warnings():
+                # TextAttack's loader pins its memory even with no GPU.
+                warnings.filterwarnings("ignore", "'pin_memory'")
                 for batch in self.get_eval_dataloader(dataset, size):
                     predictions, targets = self.evaluate_step(model, tokenizer, batch)
                     answers.update(zip(targets.tolist(), predictions.tolist(), strict=True))
