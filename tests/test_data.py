@@ -58,6 +58,8 @@ def test_parquet_frames_and_hub_data_sets(tmp_path):
 
 @given(st.lists(st.text('a1 ,;"\n\u2028|'), min_size=1, max_size=5), st.sampled_from(",;\t"))
 def test_whatever_csv_writes_is_read_back(tmp_path_factory, texts, separator):
+    if not "".join(texts).strip():
+        texts = [*texts, "a"]  # A file of blank texts alone is refused.
     content = io.StringIO()
     csv.writer(content, delimiter=separator).writerows(
         [("text", "label"), *((t, 1) for t in texts)]
@@ -135,3 +137,11 @@ def test_ambiguity_and_damage_name_their_place(tmp_path, name, content, message)
 )
 def test_classes_for_training(labels, head, expected):
     assert classes_for_training(labels, None, None, head) == expected
+
+
+def test_data_with_no_text_at_all_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"every text in the columns \['text'\] is empty"):
+        read(tmp_path, "a.csv", "text,label\n,1\n ,0\n")
+    assert pairs(read(tmp_path, "a.csv", "text,label\n,1\nfine,0\n")) == [("", 1), ("fine", 0)]
+    untitled = read(tmp_path, "a.csv", "text1,text2,label\n,good,1\n,bad,0\n")
+    assert pairs(untitled) == [("", "good", 1), ("", "bad", 0)]

@@ -35,6 +35,9 @@ class Source:
     def __post_init__(self) -> None:
         if not self.rows:
             raise InputError("the data set has no rows")
+        cells = (cell for row in self.rows for cell in row.columns.values())
+        if all(isinstance(cell, str) and not cell.strip() for cell in cells):
+            raise InputError(f"every text in the columns {list(self.rows[0].columns)} is empty")
 
     def select(self, examples: Examples, count: int | None = None) -> Examples:
         """The first `count` wanted rows (all for None or TextAttack's -1), with lengths checked."""
