@@ -79,6 +79,12 @@ def averaged(networks: list[Network]) -> Network:
     )
 
 
+def verdicts(scored: pd.DataFrame, probability: float) -> tuple[pd.Series, pd.Series]:
+    """Which swaps get past the screen at this threshold, and which past the judge too."""
+    hopeful = scored.screen >= logit(probability) - SCREEN_MARGIN
+    return hopeful, hopeful & (scored.judge >= logit(probability))
+
+
 def cross_validate(table: pd.DataFrame, cheap: np.ndarray, full: np.ndarray) -> None:
     """Folds share no text. The figures are of uniformly drawn swaps that pass the other rules."""
     valid, scores = table.valid.to_numpy(), np.empty((2, len(table)))
@@ -86,17 +92,16 @@ def cross_validate(table: pd.DataFrame, cheap: np.ndarray, full: np.ndarray) -> 
         for score, evidence in zip(scores, (cheap, full), strict=True):
             score[held_out] = trained(evidence[own], valid[own]).log_odds(evidence[held_out])
     table = table.assign(screen=scores[0], judge=scores[1])
-    needed = logit(ContextFilter.min_probability)
-    passed = (table.screen >= needed - SCREEN_MARGIN) & (table.judge >= needed)
+    _, passed = verdicts(table, ContextFilter.min_probability)
     for draw, part in table.groupby("draw"):
         wrong = passed[part.index[part.valid == 0]]
         print(f"Of {len(wrong)} invalid swaps drawn as {draw}, {wrong.mean():.1%} pass.")
     table = table[table.draw == "uniform"]
     print("| Threshold | Past the screen | Valid | Valid swaps kept |\n|---|---|---|---|")
     for probability in (0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9):
-        hopeful = table[table.screen >= logit(probability) - SCREEN_MARGIN]
-        kept = hopeful.valid[hopeful.judge >= logit(probability)]
-        shares = len(hopeful) / len(table), kept.mean(), kept.sum() / table.valid.sum()
+        hopeful, passed = verdicts(table, probability)
+        kept = table.valid[passed]
+        shares = hopeful.mean(), kept.mean(), kept.sum() / table.valid.sum()
         print(f"| {probability} |", *(f"{share:.1%} |" for share in shares))
 
 
