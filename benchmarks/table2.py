@@ -11,7 +11,7 @@ from textattack.datasets import Dataset
 from transformers import set_seed
 
 import textattack_bff as bff
-from textattack_bff.atomic import write_json
+from textattack_bff.runs.files import write_json
 
 BASELINE = "Baseline"
 LABELS = ["negative", "positive"]

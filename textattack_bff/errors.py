@@ -1,4 +1,11 @@
-"""The one exception that the command line shows without a traceback."""
+"""The one exception that the command line shows without a traceback, and its wording."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_on_command_line = ContextVar("on_command_line", default=False)
 
 
 class InputError(ValueError):
@@ -14,3 +21,40 @@ def first_line(error: BaseException) -> str:
 def flag(name: str) -> str:
     """A setting's name as the command line spells it."""
     return "--" + name.replace("_", "-")
+
+
+def option(name: str) -> str:
+    """A setting's name for a message: a flag inside a command, and a keyword in Python."""
+    return flag(name) if _on_command_line.get() else name
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Inside, messages name flags."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an unknown keyword, naming the known ones that it resembles."""
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, cutoff=0.5)
+            hint = f"did you mean {' or '.join(near)}?" if near else f"choose from {sorted(known)}"
+            raise InputError(f"unknown keyword {name!r}; {hint}")
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn what TextAttack and the hub's libraries raise on bad input into one line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, AttributeError, TypeError, AssertionError) as error:
+        # TextAttack hides why a user's Python file failed behind "Failed to import file".
+        hidden = str(error).startswith("Failed to import") and error.__context__
+        raise InputError(f"{failure}: {first_line(hidden or error)}") from error

@@ -42,7 +42,7 @@ class _Watcher:
 
 
 def _provide_stopwords() -> None:
-    from textattack_bff.stopwords import provide_stopwords
+    from textattack_bff.plugin.stopwords import provide_stopwords
 
     provide_stopwords()
 

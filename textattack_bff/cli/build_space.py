@@ -10,13 +10,13 @@ from more_itertools import consume
 from textattack import DatasetArgs
 from textattack.commands import TextAttackCommand
 
-from textattack_bff.atomic import write_jsonl
+from textattack_bff.runs.files import write_jsonl
 from textattack_bff.cli import inputs
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.robustness import announce_column
-from textattack_bff.processes import processes
+from textattack_bff.runs.processes import processes
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.fill import fill_store
+from textattack_bff.runs.fill_store import fill_store
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.statistics import SpaceStatistics
 

@@ -13,7 +13,7 @@ from textattack_bff.cli import inputs
 from textattack_bff.evaluation.plan import PRESETS, make_plan
 from textattack_bff.evaluation.summary import shows_marks
 from textattack_bff.plugin.robustness import evaluate_robustness
-from textattack_bff.processes import processes
+from textattack_bff.runs.processes import processes
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
 from textattack_bff.search.registry import SEARCHES
 

@@ -10,7 +10,7 @@ from accelerate.utils import gather_object
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.ensemble import Record
 from textattack_bff.evaluation.run_folder import RunFolder
-from textattack_bff.processes import processes
+from textattack_bff.runs.processes import processes
 from textattack_bff.space.builder import SpaceBuilder
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from textattack_bff.atomic import sole_use, write_json, write_jsonl, write_text
+from textattack_bff.runs.files import sole_use, write_json, write_jsonl, write_text
 from textattack_bff.data.examples import Examples, row_name
 from textattack_bff.digests import rows_digest
 from textattack_bff.errors import InputError
@@ -20,7 +20,7 @@ from textattack_bff.evaluation.plan import Plan
 from textattack_bff.evaluation.report import render_report
 from textattack_bff.evaluation.run_folder import RunFolder, same_answers
 from textattack_bff.evaluation.summary import reasons_for_doubt, summarize
-from textattack_bff.processes import own_share, processes
+from textattack_bff.runs.processes import own_share, processes
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import Victim

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from textattack_bff.atomic import append_jsonl, drop_torn_line, write_json
+from textattack_bff.runs.files import append_jsonl, drop_torn_line, write_json
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.ensemble import Record
 

@@ -1,5 +1,5 @@
-"""The classes that plug into TextAttack."""
+"""The classes that plug into TextAttack, and every workaround for it."""
 
-from textattack_bff.stopwords import provide_stopwords
+from textattack_bff.plugin.stopwords import provide_stopwords
 
 provide_stopwords()

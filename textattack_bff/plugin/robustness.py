@@ -17,7 +17,7 @@ from textattack_bff.errors import InputError
 from textattack_bff.evaluation.plan import make_plan
 from textattack_bff.evaluation.run import run_robustness
 from textattack_bff.plugin.victims import move_to, victim_of
-from textattack_bff.processes import processes
+from textattack_bff.runs.processes import processes
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
 from textattack_bff.space.builder import SpaceBuilder, choose_column
 from textattack_bff.space.options import SpaceKeywords, SpaceOptions

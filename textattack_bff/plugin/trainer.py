@@ -14,7 +14,7 @@ from textattack import Trainer
 from textattack.datasets import Dataset
 from tqdm.auto import tqdm
 
-from textattack_bff.atomic import sole_use
+from textattack_bff.runs.files import sole_use
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.informedness import Answers, informedness
@@ -25,9 +25,9 @@ from textattack_bff.plugin.training_identity import run_identity
 from textattack_bff.plugin.training_output import TrainingOutput, best_epoch
 from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.plugin.victims import victim_of
-from textattack_bff.processes import new_accelerator, own_share, summed
+from textattack_bff.runs.processes import new_accelerator, own_share, summed
 from textattack_bff.search.driver import example_rng
-from textattack_bff.space.fill import fill_store
+from textattack_bff.runs.fill_store import fill_store
 from textattack_bff.space.space import ModelInput, model_input
 from textattack_bff.training.adversary import Adversary
 from textattack_bff.training.batches import Batch, BatchPlan, Step

@@ -13,14 +13,14 @@ from accelerate.utils import gather_object
 from more_itertools import chunked
 from tqdm.auto import tqdm
 
-from textattack_bff.atomic import append_jsonl, drop_torn_line, write_jsonl
+from textattack_bff.runs.files import append_jsonl, drop_torn_line, write_jsonl
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.search_methods import runs_on_stored_space
 from textattack_bff.plugin.trainer import Inputs, ResumableTrainer
 from textattack_bff.plugin.training_args import TRAINING_BUDGET
 from textattack_bff.plugin.victims import victim_of
-from textattack_bff.processes import own_share
+from textattack_bff.runs.processes import own_share
 from textattack_bff.search.driver import example_rng
 from textattack_bff.search.gradient import Gradient
 from textattack_bff.search.sampling import random_member

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from textattack.shared import logger
 
-from textattack_bff.atomic import write_json
+from textattack_bff.runs.files import write_json
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.informedness import is_guessing
 from textattack_bff.training.checkpoint import Progress

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from textattack_bff.atomic import replacing
+from textattack_bff.runs.files import replacing
 from textattack_bff.errors import InputError
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from textattack_bff.errors import InputError
-from textattack_bff.search.on_space import GradientQuery, Query
+from textattack_bff.search.queries import GradientQuery, Query
 from textattack_bff.space.space import ModelInput, Site, Space
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from textattack_bff.search.on_space import GradientQuery
+from textattack_bff.search.queries import GradientQuery
 from textattack_bff.victim.tokens import Tokenizer
 
 

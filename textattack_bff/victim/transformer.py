@@ -12,7 +12,7 @@ from more_itertools import map_reduce
 
 from textattack_bff.digests import digest, tensors_digest
 from textattack_bff.errors import InputError
-from textattack_bff.search.on_space import GradientQuery
+from textattack_bff.search.queries import GradientQuery
 from textattack_bff.space.space import ModelInput, Space
 from textattack_bff.victim.base import NoGradients, Victim
 from textattack_bff.victim.batching import HalvingBatcher

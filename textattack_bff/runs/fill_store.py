@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from more_itertools import consume
 from tqdm.auto import tqdm
 
-from textattack_bff.processes import own_share, processes
+from textattack_bff.runs.processes import own_share, processes
 from textattack_bff.space.builder import Columns, SpaceBuilder
 
 

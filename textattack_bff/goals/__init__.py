@@ -1,0 +1,1 @@
+"""What counts as fooling a model, and how far from it an answer is."""

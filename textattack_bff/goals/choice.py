@@ -1,0 +1,62 @@
+"""From a user's settings and a model's classes to a goal."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from textattack_bff.data.columns import split_list
+from textattack_bff.errors import InputError, option
+from textattack_bff.goals.base import Goal
+from textattack_bff.goals.evasion import Evasion
+from textattack_bff.goals.options import DEFAULT_THRESHOLD, ClassName, GoalOptions
+from textattack_bff.goals.targeted import Targeted
+from textattack_bff.goals.untargeted import Untargeted
+
+
+class Classes(NamedTuple):
+    """The columns of a model's logits."""
+
+    size: int
+    names: Sequence[str] | None = None
+    multi_label: bool = False
+
+    def shown(self) -> list[str]:
+        return list(self.names or map(str, range(self.size)))
+
+    def number(self, wanted: ClassName, setting: str) -> int:
+        """A name comes before an index, as with labels; in Python an int is always an index."""
+        spellings = [] if isinstance(wanted, int) else [self.shown()]
+        spellings += [[f"{prefix}{at}" for at in range(self.size)] for prefix in ("", "LABEL_")]
+        for names in spellings:
+            folded = [name.casefold() for name in names]
+            if str(wanted).casefold() in folded:
+                return folded.index(str(wanted).casefold())
+        raise InputError(
+            f"{option(setting)} {wanted!r} is not among the model's classes {self.shown()}"
+        )
+
+
+def choose_goal(options: GoalOptions, classes: Classes) -> Goal:
+    """A false-positive rate needs data, so it is left to `Evasion.calibrated`."""
+    if options.detect is not None:
+        threshold = options.threshold or DEFAULT_THRESHOLD
+        return Evasion(_detected(options.detect, classes), threshold, classes.multi_label)
+    if classes.multi_label:
+        raise InputError(
+            "the model scores each class on its own (multi-label), so no one class is its answer; "
+            f"name the ones to flag with {option('detect')}, from {classes.shown()}"
+        )
+    if options.target_class is not None:
+        return Targeted(classes.number(options.target_class, "target_class"))
+    return Untargeted()
+
+
+def _detected(given: ClassName | Sequence[ClassName], classes: Classes) -> tuple[int, ...]:
+    listed = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    if all(isinstance(each, str) and each not in classes.shown() for each in listed):
+        listed = [*split_list(list(map(str, listed)))]
+    numbers = tuple(sorted({classes.number(each, "detect") for each in listed}))
+    if not numbers:
+        raise InputError(f"{option('detect')} needs at least one of the classes {classes.shown()}")
+    if len(numbers) == classes.size and not classes.multi_label:
+        raise InputError(f"{option('detect')} names every class, so no text could pass")
+    return numbers

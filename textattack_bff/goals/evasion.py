@@ -1,0 +1,59 @@
+"""Guard mode: a harmful text that passes unflagged."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
+
+import torch
+from torch import Tensor
+
+from textattack_bff.errors import InputError, option
+from textattack_bff.goals.base import Goal, rivals
+
+HARMLESS, HARMFUL = 0, 1
+
+_ROUNDING = 1e-9
+"""A probability that equals the threshold is flagged, however their logarithms round."""
+_CLEARANCE = 1e-3
+"""In log-odds: keeps a calibrated threshold above a harmless text that is scored again."""
+
+
+@dataclass(frozen=True)
+class Evasion(Goal):
+    """A text is flagged when the probability of any of the `detect` classes reaches `threshold`."""
+
+    detect: tuple[int, ...]
+    threshold: float
+    multi_label: bool
+    """Whether each class has a sigmoid of its own. Otherwise they share a softmax."""
+
+    def log_odds(self, logits: Tensor) -> Tensor:
+        """Of the likeliest detected class, for each text."""
+        if self.multi_label:
+            return logits[:, list(self.detect)].amax(dim=1)
+        each = [logits[:, at] - rivals(logits, at).logsumexp(dim=1) for at in self.detect]
+        return torch.stack(each).amax(dim=0)
+
+    def decisions(self, logits: Tensor) -> Tensor:
+        return (self.margins(logits, HARMFUL) >= -_ROUNDING).long()
+
+    def applies_to(self, label: int) -> bool:
+        return label == HARMFUL
+
+    def margins(self, logits: Tensor, label: int) -> Tensor:
+        return self.log_odds(logits) - (math.log(self.threshold) - math.log1p(-self.threshold))
+
+    def identity(self) -> dict[str, object]:
+        return {"name": "evasion", **asdict(self)}
+
+    def calibrated(self, harmless_logits: Tensor, rate: float) -> "Evasion":
+        """With the lowest threshold that flags at most this share of some harmless texts."""
+        ranked = self.log_odds(harmless_logits).sort(descending=True).values
+        allowed = math.floor(Fraction(str(rate)) * len(ranked))
+        threshold = float((ranked[allowed].double() + _CLEARANCE).sigmoid())
+        if threshold >= 1:
+            raise InputError(
+                f"no threshold meets {option('false_positive_rate')} {rate}: the model is certain "
+                f"about {allowed + 1} or more of the {len(ranked)} harmless rows"
+            )
+        return replace(self, threshold=threshold)

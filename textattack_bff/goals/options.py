@@ -1,0 +1,54 @@
+"""The settings that choose a goal, the same on the command line and in Python."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from textattack_bff.errors import InputError, option
+
+DEFAULT_THRESHOLD = 0.5
+
+ClassName = str | int
+"""A class's name in any letter case, or its index."""
+
+
+class GoalKeywords(TypedDict, total=False):
+    """The fields of `GoalOptions`, for the functions that take them as keywords."""
+
+    target_class: ClassName | None
+    detect: ClassName | Sequence[ClassName] | None
+    threshold: float | None
+    false_positive_rate: float | None
+    no_labels: bool
+
+
+@dataclass(frozen=True)
+class GoalOptions:
+    target_class: ClassName | None = None
+    detect: ClassName | Sequence[ClassName] | None = None
+    threshold: float | None = None
+    false_positive_rate: float | None = None
+    no_labels: bool = False
+
+    def __post_init__(self) -> None:
+        given = {name for name, value in vars(self).items() if value is not None}
+        given -= set() if self.no_labels else {"no_labels"}
+        for first, second in (
+            ("target_class", "detect"),
+            ("threshold", "false_positive_rate"),
+            ("false_positive_rate", "no_labels"),
+        ):
+            if {first, second} <= given:
+                raise InputError(f"give {option(first)} or {option(second)}, not both")
+        for name in given & {"threshold", "false_positive_rate"}:
+            if self.detect is None:
+                raise InputError(f"{option(name)} needs {option('detect')}, the classes to flag")
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise InputError(
+                f"{option('threshold')} must lie between 0 and 1, not {self.threshold}"
+            )
+        if self.false_positive_rate is not None and not 0 <= self.false_positive_rate < 1:
+            raise InputError(
+                f"{option('false_positive_rate')} must be at least 0 and below 1, "
+                f"not {self.false_positive_rate}"
+            )

@@ -1,0 +1,44 @@
+"""What a resumed run must have in common with the run that it continues."""
+
+import json
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from textattack_bff.victim.base import Victim
+
+Identity = dict[str, Any]
+"""JSON values, under names that a message can show."""
+
+_PACKAGES = (
+    *("textattack-bff", "textattack", "torch", "transformers", "tokenizers"),
+    *("spacy", "sentence-transformers", "accelerate", "numpy"),
+)
+
+
+def model_settings(victim: Victim) -> Identity:
+    """What decides a model's answers beside its weights."""
+    return {"tokenizer": victim.tokenizer_digest(), "model_config": victim.config_digest()}
+
+
+def differences(stored: Mapping[str, Any], current: Identity) -> str:
+    """The parts that differ, listed for a message; empty if none does.
+
+    A part that the stored run's format did not record cannot be compared.
+    """
+    different = [
+        name
+        for name, value in current.items()
+        if name in stored and _as_stored(stored[name]) != _as_stored(value)
+    ]
+    return ", ".join(name.replace("_", " ") for name in different)
+
+
+def package_versions() -> dict[str, str]:
+    """Of the installed packages that can change a result."""
+    found = (next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES)
+    return {name: each.version for name, each in zip(_PACKAGES, found, strict=True) if each}
+
+
+def _as_stored(value: object) -> object:
+    return json.loads(json.dumps(value))
