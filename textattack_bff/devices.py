@@ -1,0 +1,97 @@
+"""Which device the models run on, and how to go on when its memory runs out."""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from textattack_bff.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# CUDA's libraries allocate outside torch's pool, and their failures are plain RuntimeErrors.
+_OUT_OF_MEMORY = re.compile(
+    r"CUDA (driver )?error: out of memory|CU[A-Z]+_STATUS_\w*ALLOC\w*_FAILED"
+)
+
+
+def default_device() -> torch.device:
+    """The CPU under `accelerate launch --cpu`, or else `TA_DEVICE`, or else this process's GPU."""
+    if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "yes"):
+        return torch.device("cpu")
+    wanted = os.environ.get("TA_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"(cpu|cuda)(:(0|[1-9]\d?))?", wanted):
+        raise InputError(f"TA_DEVICE must be cpu, cuda or cuda:N, not {wanted!r}")
+    device = torch.device(wanted)
+    if device.type == "cpu":
+        return torch.device("cpu")
+    gpus = torch.cuda.device_count()
+    if (device.index or 0) >= gpus:
+        raise InputError(f"TA_DEVICE is {wanted}, but torch sees {gpus} CUDA devices")
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return torch.device("cuda", torch.cuda.current_device()) if wanted == "cuda" else device
+    if wanted != "cuda":
+        raise InputError(
+            f"TA_DEVICE is {wanted}, but each process needs a GPU of its own; "
+            "choose them with CUDA_VISIBLE_DEVICES"
+        )
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % gpus)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+    )
+
+
+class HalvingBatcher:
+    """Works in batches, and halves them for good whenever the GPU runs out of memory."""
+
+    def __init__(self, capacity: int) -> None:
+        if capacity < 1:
+            raise InputError(f"the batch size must be at least 1, not {capacity}")
+        self.capacity = capacity
+
+    def run(
+        self,
+        forward: Callable[[Sequence[Item]], np.ndarray],
+        items: Sequence[Item],
+        cost_each: int = 1,
+    ) -> np.ndarray:
+        """A row for each item. `cost_each` is how much of the capacity one item takes."""
+        return np.concatenate(self.results(forward, items, cost_each))
+
+    def results(
+        self,
+        forward: Callable[[Sequence[Item]], Result],
+        items: Sequence[Item],
+        cost_each: int = 1,
+    ) -> list[Result]:
+        """What `forward` gave for each batch."""
+        results, done = [], 0
+        while remaining := len(items) - done:
+            # Equal parts, so that no nearly empty batch is left over.
+            parts = math.ceil(remaining / max(1, self.capacity // cost_each))
+            size = math.ceil(remaining / parts)
+            try:
+                results.append(forward(items[done : done + size]))
+                done += size
+                continue
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    raise InputError("the GPU ran out of memory on a single text") from error
+            # Outside the handler, whose traceback holds on to the failed batch's tensors.
+            self.capacity = size // 2 * cost_each
+            torch.cuda.empty_cache()
+            logger.warning("Out of GPU memory: going on with batches of %d.", size // 2)
+        return results
