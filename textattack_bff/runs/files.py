@@ -9,17 +9,38 @@ from typing import BinaryIO
 
 import filelock
 
-from textattack_bff.errors import InputError
+from textattack_bff.errors import InputError, first_line
+
+
+@contextmanager
+def writing(path: Path, failure: type[Exception] = OSError) -> Iterator[None]:
+    """A failure inside, such as a full disk, becomes one line with the file's name.
+
+    Libraries that write in compiled code report a full disk as some other kind of `failure`.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except failure as error:
+        causes = (each.strerror for each in (error, error.__context__) if isinstance(each, OSError))
+        cause = next(causes, None) or first_line(error)
+        raise InputError(f"cannot write {path}: {cause}") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """The old file stays as it is until the new one is whole."""
     draft = path.with_name(f".{path.name}.partial")
-    with draft.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    with writing(path):
+        try:
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
@@ -36,13 +57,13 @@ def write_jsonl(path: Path, rows: Iterable[object]) -> None:
 
 
 def append_jsonl(journal: Path, rows: Iterable[object]) -> None:
-    with journal.open("a", encoding="utf-8", newline="\n") as file:
+    with writing(journal), journal.open("a", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
 def drop_torn_line(journal: Path) -> None:
     """A kill can leave the last row half written."""
-    with journal.open("r+b") as file:
+    with writing(journal), journal.open("r+b") as file:
         file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
 

@@ -1,26 +1,57 @@
 """The processes of an `accelerate launch`, or the only one."""
 
-from collections.abc import Mapping, Sequence
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from typing import Any, TypeVar
 
 import torch
-from accelerate import Accelerator, PartialState
-from accelerate.state import AcceleratorState
-from accelerate.utils import gather_object
+from accelerate import PartialState
+from accelerate.utils import get_int_from_env
+from torch import distributed
 
-from textattack_bff.errors import InputError
+from textattack_bff.devices import default_device
+from textattack_bff.errors import InputError, first_line
 
 # One process's searches can end hours before another's.
 _PATIENCE = timedelta(days=30)
+_ARRIVAL_SECONDS = 60
+"""How long after one process the others may make the same call."""
+_COUNT_VARIABLES = ["WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"]
 
 Item = TypeVar("Item")
 
 
-def processes() -> Any:
-    """Accelerate's `PartialState`: rank, count, device and barriers."""
-    # Only CUDA, since TextAttack's own steps put their inputs on no other accelerator.
-    return PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    process_index: int = 0
+    num_processes: int = 1
+
+    @property
+    def is_main_process(self) -> bool:
+        return self.process_index == 0
+
+    def wait_for_everyone(self) -> None:
+        if self.num_processes > 1:
+            distributed.barrier()
+
+
+def processes() -> Processes:
+    """This process's place among the others. The first call joins them."""
+    device = default_device()
+    # Accelerate refuses some machines with two GPUs even where one process uses one of them.
+    if not _several_launched():
+        return Processes(device)
+    try:
+        state = PartialState(cpu=device.type != "cuda", timeout=_PATIENCE)
+    except NotImplementedError as error:
+        raise InputError(f"cannot join the other processes: {first_line(error)}") from error
+    return Processes(state.device, state.process_index, state.num_processes)
 
 
 def own_share(items: Sequence[Item]) -> Sequence[Item]:
@@ -28,19 +59,87 @@ def own_share(items: Sequence[Item]) -> Sequence[Item]:
     return items[state.process_index :: state.num_processes]
 
 
-def new_accelerator(mixed_precision: str | None) -> Any:
-    on_cpu = processes().device.type == "cpu"
-    # Accelerate keeps its first precision for the life of the process, and a notebook trains twice.
-    AcceleratorState._reset_state(reset_partial_state=False)
-    accelerator = Accelerator(mixed_precision=mixed_precision, cpu=on_cpu)
-    if on_cpu and accelerator.mixed_precision == "fp16":
-        raise InputError("--mixed-precision fp16 needs a GPU; on a CPU use bf16")
-    # Accumulation is weighted by the trainer, whatever the launch configuration says.
-    accelerator.gradient_accumulation_steps = 1
-    return accelerator
+def gathered(items: Sequence[Item]) -> list[Item]:
+    """Every process's items, in the order of the processes."""
+    count = processes().num_processes
+    if count == 1:
+        return list(items)
+    parts: list[Any] = [None] * count
+    distributed.all_gather_object(parts, list(items))
+    return list(chain.from_iterable(parts))
+
+
+def from_main(value: Item) -> Item:
+    """The main process's value, on every process."""
+    return gathered([value] if processes().is_main_process else [])[0]
 
 
 def summed(amounts: Mapping[str, float]) -> dict[str, float]:
     """Each amount added up over the processes."""
-    parts = gather_object([dict(amounts)])
+    parts = gathered([dict(amounts)])
     return {name: sum(part[name] for part in parts) for name in amounts}
+
+
+@contextmanager
+def refusing_together() -> Iterator[None]:
+    """An `InputError` on any process is raised on all. None leaves before all have finished.
+
+    Nothing inside may wait for another process, since that one may have refused already.
+    """
+    try:
+        yield
+    except InputError as error:
+        gathered([str(error)])
+        raise
+    refusals: list[str] = gathered([])
+    if refusals:
+        raise InputError(refusals[0])
+
+
+def require_all_ranks() -> None:
+    """Refuse a call that only some of the processes make, which would wait for the rest forever."""
+    if not _several_launched():
+        return
+    refusal = InputError(
+        f"the other processes did not make this call within {_ARRIVAL_SECONDS} s; make it on "
+        "every rank at the same point, or in a script that runs as one process"
+    )
+    # A collective could pair up with whatever the others are doing, so they meet in the store.
+    try:
+        if distributed.is_initialized():
+            store = distributed.distributed_c10d._get_default_store()
+            rank, count = distributed.get_rank(), distributed.get_world_size()
+        elif {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
+            timeout = timedelta(seconds=_ARRIVAL_SECONDS)
+            store, rank, count = next(distributed.rendezvous("env://", timeout=timeout))
+        else:
+            return
+        if not _all_arrive(distributed.PrefixStore("textattack-bff", store), rank, count):
+            raise refusal
+    except distributed.DistError as error:
+        raise refusal from error
+    # While the store is alive: rank 0 may be its host.
+    processes()
+
+
+def _all_arrive(store: distributed.Store, rank: int, count: int) -> bool:
+    call = store.add(f"calls/{rank}", 1)
+    deadline = time.monotonic() + _ARRIVAL_SECONDS
+    while any(store.add(f"calls/{other}", 0) < call for other in range(count)):
+        if time.monotonic() > deadline:
+            store.add(f"calls/{rank}", -1)
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _several_launched() -> bool:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_world_size() > 1
+    return bool(get_int_from_env(_COUNT_VARIABLES, 1) > 1)
+
+
+def new_accelerator(mixed_precision: str | None) -> Any:
+    from accelerate import Accelerator
+
+    return Accelerator(mixed_precision=mixed_precision)
