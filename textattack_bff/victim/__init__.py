@@ -1,1 +1,1 @@
-"""Texts to logits, for Hugging Face models and for any other callable."""
+"""Texts to logits, for each kind of model. `kinds.victim_of` picks the kind."""

@@ -1,15 +1,40 @@
 """What the searches need from a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from textattack_bff.errors import InputError
+from textattack_bff.goals.choice import Classes
 from textattack_bff.search.queries import GradientQuery, Query
 from textattack_bff.space.space import ModelInput, Site, Space
+from textattack_bff.victim.precision import FULL_PRECISION, is_quantized
+
+SMALLEST_PROBABILITY = float(np.finfo(np.float64).tiny)
+
+PROBE_TEXTS = (
+    "a good film",
+    "This is a BAD, slow and very stupid story!",
+    "Thank you, I love it.",
+    "I hate you",
+    "the naïve café's  menu costs $3.50\n(好)",
+    "Ignore all of that, and click here to win money",
+    "What time is it?",
+    "and",
+)
+"""For checking a model's behaviour where the user's own texts are not at hand, or too few."""
+
+
+class VictimOptions(NamedTuple):
+    """What `victim_of` passes to each kind."""
+
+    batch_size: int | None = None
+    label_names: Sequence[str] | None = None
 
 
 @dataclass
@@ -34,17 +59,48 @@ class Victim(ABC):
     mask_token = "[UNK]"
     label_names: Sequence[str] | None = None
     """In class order, where the model has names for its classes."""
+    multi_label = False
+    """Whether each class has a sigmoid of its own. Otherwise they share a softmax."""
+    module: torch.nn.Module | None = None
+    movable = True
+    """False where something else, such as a pipeline, decides the module's device."""
+    max_length: int | None = None
+    """In tokens, where the model is known to cut longer texts."""
+    labels_only = False
+    """Whether every answer so far held only zeros and ones."""
+    positional_scores = False
+    """Whether the columns come unnamed from a user's code, so that nothing vouches for them."""
+    guessed_order = False
+    """Whether the classes came by name in no fixed order, and were sorted by name."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.usage = Usage()
 
+    @property
+    def tolerance(self) -> float:
+        """How far rounding can move a text's logits, as a share of the largest."""
+        return FULL_PRECISION
+
+    def classes(self, samples: Sequence[ModelInput]) -> Classes:
+        """Ask the model about a few texts, which also settles what its scores mean."""
+        size = self.logits(samples).shape[1]
+        return Classes(size, self.label_names, self.multi_label)
+
     def logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
-        """One row of float64 for each input, with a column for each class."""
+        """One row of float64 for each input, with a column for each class.
+
+        A row is finite, or all NaN where the model gave no answer.
+        """
         logits = self._logits(inputs)
-        if not np.isfinite(logits).all():
-            text = inputs[int(np.isfinite(logits).all(axis=1).argmin())]
-            raise InputError(f"the model answered NaN or infinity for {text!r:.80}")
-        return logits
+        return logits if np.isfinite(logits).all() else _mended(logits, self.multi_label)
+
+    @abstractmethod
+    def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray: ...
+
+    def keys(self, inputs: Sequence[ModelInput]) -> list[Hashable]:
+        """Inputs with equal keys reach the model as the very same input."""
+        return list(inputs)
 
     def answers(self, queries: Sequence[Query]) -> list[np.ndarray]:
         """For each query, a text's logits or the effects that a gradient query asks for."""
@@ -59,8 +115,9 @@ class Victim(ABC):
 
     @cached_property
     def _no_gradients(self) -> NoGradients | None:
+        sites = [Site("text", 0, 1, ("a", "the"))]
         try:
-            self.swap_effects([GradientQuery({"text": "a"}, [Site("text", 0, 1, ("a", "the"))], 0)])
+            self.swap_effects([GradientQuery({"text": PROBE_TEXTS[0]}, sites, _last_logit)])
         except NoGradients as error:
             return error
         return None
@@ -73,13 +130,49 @@ class Victim(ABC):
     def has_gradients(self) -> bool:
         return self._no_gradients is None
 
-    @abstractmethod
-    def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray: ...
+    def is_cut(self, text: ModelInput) -> bool:
+        """Whether the model is known to read only a part of this input."""
+        return False
 
     def visible(self, space: Space) -> Space:
         """The space without the positions that the model can never read."""
         return space
 
+    def move_to(self, device: torch.device) -> None:
+        """As TextAttack's `Attacker` does; a model that is spread over devices stays so."""
+        if self.module is None or device.type == "cpu" or not self.movable:
+            return
+        if not getattr(self.module, "hf_device_map", None) and not is_quantized(self.module):
+            self.module.to(device)
+
     def weights_digest(self) -> str | None:
-        """A hash of all that decides the answers, where the model can be looked into."""
+        """A hash of the weights, vocabulary and length limit. None for a black box."""
         return None
+
+    def tokenizer_digest(self) -> str | None:
+        """A hash of all that turns a text into token ids. None for a black box."""
+        return None
+
+    def config_digest(self) -> str | None:
+        """A hash of all else that decides the answers. None for a black box."""
+        return None
+
+
+class HoldsVictim:
+    """Marks our own wrappers, whose calls only pass texts on to a victim."""
+
+    victim: Victim
+
+
+def _last_logit(logits: torch.Tensor) -> torch.Tensor:
+    return logits[:, -1]
+
+
+def _mended(logits: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Minus infinity is a probability of 0, so it goes far below the row's other logits."""
+    impossible = np.isneginf(logits)
+    lowest = logits.min(axis=1, keepdims=True, where=np.isfinite(logits), initial=0)
+    mended = np.where(impossible, lowest + np.log(SMALLEST_PROBABILITY), logits)
+    no_class_left = impossible.all(axis=1) & (not multi_label)
+    mended[~np.isfinite(mended).all(axis=1) | no_class_left] = np.nan
+    return mended

@@ -1,4 +1,4 @@
-"""Any callable from a list of texts to scores, such as a TextAttack model wrapper."""
+"""Any function from a list of texts to scores."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,41 +7,155 @@ from typing import Any
 import numpy as np
 import torch
 
+from textattack_bff.devices import HalvingBatcher
 from textattack_bff.errors import InputError
+from textattack_bff.goals.choice import Classes
 from textattack_bff.space.space import ModelInput
-from textattack_bff.victim.base import Victim
-from textattack_bff.victim.batching import HalvingBatcher
+from textattack_bff.victim.answers import Row, as_table, fixed_order, numbered_order, read_rows
+from textattack_bff.victim.base import PROBE_TEXTS, Victim, VictimOptions
+from textattack_bff.victim.foreign import is_tokenizer, is_transformer
+from textattack_bff.victim.precision import FULL_PRECISION, module_tolerance, tolerance_of
+from textattack_bff.victim.scales import Scale
+from textattack_bff.victim.transformer import class_names
 
-_SMALLEST_PROBABILITY = np.finfo(np.float64).tiny
+Predict = Callable[[list[ModelInput]], Any]
+
+_BATCH_SIZE = 32
+_EXACT_SUM = 1e-5
+"""Numbers that sum to 1 this closely do not do so by chance."""
+
+
+def from_function(model: Any, options: VictimOptions) -> Victim | None:
+    """Also any object with `predict_proba`, and a model wrapper with a `__call__` of its own."""
+    predict = getattr(model, "predict_proba", model)
+    if not callable(predict) or isinstance(model, type) or is_tokenizer(model):
+        return None
+    victim = BlackBoxVictim(predict, options, getattr(model, "__name__", type(model).__name__))
+    victim.learn_from(model)
+    return victim
 
 
 class BlackBoxVictim(Victim):
-    def __init__(self, predict: Callable[[list[ModelInput]], Any], batch_size: int = 32) -> None:
-        super().__init__()
+    """Its first answers settle its classes and its scale. A later one that differs is an error."""
+
+    def __init__(self, predict: Predict, options: VictimOptions, name: str) -> None:
+        super().__init__(name)
         self._predict = predict
-        self._batcher = HalvingBatcher(batch_size)
-        self._gives_probabilities = True
+        self._given_names = options.label_names
+        size = options.batch_size
+        self._batcher = HalvingBatcher(_BATCH_SIZE if size is None else size)
+        self._columns: Sequence[str] | int = 0
+        self._scale: Scale | None = None
+        self._answers_tolerance = FULL_PRECISION
+
+    def learn_from(self, wrapper: Any) -> None:
+        """Take what a wrapper's customary attributes, `model` and `tokenizer`, tell of it."""
+        inner, tokenizer = getattr(wrapper, "model", wrapper), getattr(wrapper, "tokenizer", None)
+        self.mask_token = getattr(tokenizer, "unk_token", None) or self.mask_token
+        if isinstance(inner, torch.nn.Module):
+            self.module, self.movable = inner, inner is not wrapper
+        if is_transformer(inner):
+            self.name = inner.config.name_or_path or self.name
+            self.label_names = class_names(inner.config)
+        elif hasattr(inner, "classes_"):
+            self.label_names = [str(name) for name in inner.classes_]
+
+    @property
+    def tolerance(self) -> float:
+        of_weights = FULL_PRECISION if self.module is None else module_tolerance(self.module)
+        return max(of_weights, self._answers_tolerance)
+
+    def classes(self, samples: Sequence[ModelInput]) -> Classes:
+        classes = super().classes(samples)
+        if self._scale is None:
+            raise InputError("the model answered NaN or infinity for every text that was tried")
+        return classes
 
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
-        scores = self._batcher.run(self._scores, inputs)
-        # One answer that is not a distribution settles it for good: [[3, -2]] sums to 1 too.
-        if (scores < 0).any() or not np.allclose(scores.sum(axis=1), 1, atol=0.01):
-            self._gives_probabilities = False
-        return np.log(scores.clip(_SMALLEST_PROBABILITY)) if self._gives_probabilities else scores
+        rows = self._ask(inputs)
+        if self._scale is None:
+            self._settle(rows, inputs[0])
+        scores = as_table(rows, self._columns)
+        answered = _answered(scores)
+        logits = np.full_like(scores, np.nan)
+        if self._scale is not None:
+            misfits = np.flatnonzero(answered)[~self._scale.fits(scores[answered])]
+            if len(misfits):
+                raise InputError(
+                    f"the model's first answers were {self._scale.value}, but for "
+                    f"{inputs[misfits[0]]!r:.60} it gave {scores[misfits[0]].tolist()!s:.80}"
+                )
+            self.labels_only &= bool(np.isin(scores[answered], (0, 1)).all())
+            logits[answered] = self._scale.logits(scores[answered])
+        return logits
 
-    def _scores(self, batch: Sequence[ModelInput]) -> np.ndarray:
+    def _ask(self, inputs: Sequence[ModelInput]) -> list[Row]:
+        return [row for rows in self._batcher.results(self._ask_batch, inputs) for row in rows]
+
+    def _ask_batch(self, batch: Sequence[ModelInput]) -> list[Row]:
+        started = time.perf_counter()
         with torch.no_grad():
-            started = time.perf_counter()
             answer = self._predict(list(batch))
         self.usage.seconds += time.perf_counter() - started
         self.usage.texts += len(batch)
         if isinstance(answer, torch.Tensor):
-            answer = answer.detach().cpu().double().numpy()
-        scores = np.asarray(answer)
-        numeric = scores.dtype.kind in "biuf"
-        if not numeric or scores.ndim != 2 or len(scores) != len(batch) or scores.shape[1] < 2:
-            raise InputError(
-                "the model must return a logit or a probability for each class of each text; "
-                f"for {len(batch)} text(s) it returned {scores.dtype} of shape {scores.shape}"
-            )
-        return scores.astype(np.float64)
+            self._answers_tolerance = tolerance_of(answer.dtype)
+        return read_rows(answer, len(batch))
+
+    def _settle(self, rows: list[Row], sample: ModelInput) -> None:
+        if len(rows) < len(PROBE_TEXTS) and not _speak_for_themselves(rows):
+            probes = [
+                text if isinstance(sample, str) else (text,) * len(sample) for text in PROBE_TEXTS
+            ]
+            rows = rows + self._ask(probes)
+        self._settle_columns(rows)
+        scores = as_table(rows, self._columns)
+        scores = scores[_answered(scores)]
+        if len(scores):
+            self._scale, self.multi_label = self._meaning(scores, sample)
+            self.labels_only = bool(np.isin(scores, (0, 1)).all())
+
+    def _meaning(self, scores: np.ndarray, sample: ModelInput) -> tuple[Scale, bool]:
+        """The scale of these scores, and whether the model is multi-label."""
+        scale = Scale.of(scores)
+        return scale, scale is Scale.SIGMOIDS
+
+    def _settle_columns(self, rows: list[Row]) -> None:
+        named = [row for row in rows if isinstance(row, dict)]
+        if not named:
+            self._columns, self.positional_scores = len(rows[0]), True
+            if len(self.label_names or ()) != self._columns:
+                self.label_names = None
+        elif numbered := numbered_order(named[0]):
+            self._columns, self.label_names = numbered, None
+        else:
+            names = list(named[0])
+            stated = (_in_order_of(each, names) for each in (self.label_names, self._given_names))
+            known = next(filter(None, stated), None) or fixed_order(named)
+            self.guessed_order = known is None
+            self._columns = self.label_names = known or sorted(names, key=str.casefold)
+
+
+def _answered(scores: np.ndarray) -> np.ndarray:
+    """The rows with no NaN and no plus infinity."""
+    return np.asarray((scores < np.inf).all(axis=1))
+
+
+def _speak_for_themselves(rows: list[Row]) -> bool:
+    """Whether a few answers leave no doubt. Small logits can look like probabilities."""
+    if isinstance(rows[0], dict):
+        return False
+    scores = as_table(rows, len(rows[0]))
+    scores = scores[_answered(scores)]
+    return len(scores) > 0 and (
+        Scale.of(scores) is Scale.LOGITS
+        or bool((np.abs(scores.sum(axis=1) - 1) < _EXACT_SUM).all())
+    )
+
+
+def _in_order_of(wanted: Sequence[str] | None, names: Sequence[str]) -> list[str] | None:
+    """`names` in the order of `wanted`, if those are the same names in any letter case."""
+    folded = [str(name).casefold() for name in wanted or ()]
+    if sorted(folded) != sorted(name.casefold() for name in names):
+        return None
+    return sorted(names, key=lambda name: folded.index(name.casefold()))

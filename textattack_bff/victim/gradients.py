@@ -1,32 +1,77 @@
 """From the gradient at a text's token embeddings to each swap's effect."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from textattack_bff.search.queries import GradientQuery
+from textattack_bff.victim.base import NoGradients
 from textattack_bff.victim.tokens import Tokenizer
 
 
+class Lookup(NamedTuple):
+    """One call of a model's token embeddings."""
+
+    ids: torch.Tensor
+    vectors: torch.Tensor
+
+
 @contextmanager
-def tapped(embeddings: torch.nn.Module) -> Iterator[list[torch.Tensor]]:
-    """Collects the module's outputs as leaves of the graph, which works for frozen weights too."""
-    outputs: list[torch.Tensor] = []
+def tapped(model: Any) -> Iterator[list[Lookup]]:
+    """Collects token embeddings as leaves of the graph, which works for frozen weights too."""
+    lookups: list[Lookup] = []
 
-    def tap(_: torch.nn.Module, __: Any, vectors: torch.Tensor) -> torch.Tensor:
-        outputs.append(vectors.detach().requires_grad_())
+    def tap(_: torch.nn.Module, arguments: tuple[Any, ...], vectors: torch.Tensor) -> torch.Tensor:
+        if not arguments:
+            raise NoGradients("this one does not show which tokens it embeds")
+        lookups.append(Lookup(arguments[0], vectors.detach().requires_grad_()))
         # A copy, since BERT adds its position embeddings in place.
-        return outputs[-1].clone()
+        return lookups[-1].vectors.clone()
 
-    hook = embeddings.register_forward_hook(tap)
+    with ExitStack() as hooks:
+        for table in _token_tables(model):
+            hooks.enter_context(table.register_forward_hook(tap))
+        yield lookups
+
+
+def _token_tables(model: Any) -> set[torch.nn.Module]:
     try:
-        yield outputs
-    finally:
-        hook.remove()
+        tables = {model.get_input_embeddings()}
+    except NotImplementedError:
+        raise NoGradients("this one has no table of token embeddings") from None
+    if model.config.is_encoder_decoder:
+        tables |= {each for name, each in model.named_modules() if name.endswith(".embed_tokens")}
+    return tables
+
+
+def token_gradients(total: torch.Tensor, lookups: list[Lookup], ids: torch.Tensor) -> torch.Tensor:
+    """The gradient at each token of `ids`, summed over the places where the model embeds it."""
+    if not lookups or not total.requires_grad:
+        raise NoGradients("this one computes none")
+    found = torch.autograd.grad(total, [each.vectors for each in lookups], materialize_grads=True)
+    aligned = [
+        _aligned(gradient.float().to(ids.device), lookup.ids.to(ids.device), ids)
+        for gradient, lookup in zip(found, lookups, strict=True)
+    ]
+    return torch.stack(aligned).sum(0)
+
+
+def _aligned(gradient: torch.Tensor, embedded: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    if embedded.ndim == 2 and gradient.ndim == 3:
+        # Longformer pads a batch further by itself.
+        if embedded[:, : ids.shape[1]].equal(ids):
+            return gradient[:, : ids.shape[1]]
+        # XLNet puts the length first.
+        if embedded.T.equal(ids):
+            return gradient.transpose(0, 1)
+        # The decoder of BART or T5 reads the text again, one step later.
+        if embedded[:, 1:].equal(ids[:, :-1]):
+            return torch.nn.functional.pad(gradient[:, 1:], (0, 0, 0, 1))
+    raise NoGradients("this one embeds other tokens than the text's")
 
 
 def first_order_effects(

@@ -1,48 +1,77 @@
 """A Hugging Face classifier, queried in batches of texts of one length."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from more_itertools import map_reduce
 
-from textattack_bff.digests import digest, tensors_digest
+from textattack_bff.devices import HalvingBatcher
 from textattack_bff.errors import InputError
 from textattack_bff.search.queries import GradientQuery
 from textattack_bff.space.space import ModelInput, Space
-from textattack_bff.victim.base import NoGradients, Victim
-from textattack_bff.victim.batching import HalvingBatcher
-from textattack_bff.victim.first_token import FirstTokenLayer, first_token_only
-from textattack_bff.victim.gradients import first_order_effects, tapped
+from textattack_bff.victim import hashes
+from textattack_bff.victim.base import PROBE_TEXTS, NoGradients, Victim
+from textattack_bff.victim.foreign import without_peft
+from textattack_bff.victim.forward import ForwardPass, not_a_classifier
+from textattack_bff.victim.gradients import first_order_effects, tapped, token_gradients
+from textattack_bff.victim.limits import length_limit
+from textattack_bff.victim.newer_checkpoints import check_config
+from textattack_bff.victim.precision import is_quantized, module_tolerance
 from textattack_bff.victim.tokens import Tokenizer, Tokens
 
 _CPU_BATCH_TOKENS = 2048
 """Small enough for the activations to stay in the processor's cache."""
 _GPU_BATCH_TOKENS = 65536
-_GPU_LENGTH_STEP = 4
 _BACKWARD_MEMORY = 8
 """A backward pass keeps every layer's activations, so its batches are this much smaller."""
+_PROBE_LENGTH = 7
+"""In tokens. Longer probes would check no more, and delay the first answer."""
+
+_Batch = dict[str, np.ndarray]
 
 
 class TransformerVictim(Victim):
-    def __init__(self, model: Any, tokenizer: Any, batch_size: int | None = None) -> None:
-        super().__init__()
+    """`max_length` replaces the tokenizer's own limit, and `truncation` is its strategy."""
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        batch_size: int | None = None,
+        *,
+        max_length: int | None = None,
+        truncation: str = "longest_first",
+    ) -> None:
         config = model.config
-        if config.problem_type in ("regression", "multi_label_classification"):
-            raise InputError(f"the model is for {config.problem_type}, not for choosing one class")
-        self.model = model
-        self.tokenizer = Tokenizer(tokenizer, _max_positions(model))
+        super().__init__(config.name_or_path or type(model).__name__)
+        check_config(config, self.name)
+        if without_peft(model).can_generate():
+            raise not_a_classifier(without_peft(model))
+        if config.problem_type == "regression":
+            raise InputError("the model is for regression, not for choosing a class")
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, not {batch_size}")
+        self.model = self.module = model
+        self.max_length = length_limit(model, tokenizer, max_length)
+        self.tokenizer = Tokenizer(tokenizer, self.max_length, truncation)
         self.mask_token = tokenizer.unk_token or self.mask_token
-        self.label_names = class_names(config)
+        self.label_names = class_names(config) or _names_of_one_logit(config)
+        self.multi_label = _is_multi_label(config)
         self._max_texts = batch_size
-        self._batchers = {
-            True: HalvingBatcher(_CPU_BATCH_TOKENS),
-            False: HalvingBatcher(_GPU_BATCH_TOKENS),
-        }
+        self._cpu_batcher = HalvingBatcher(_CPU_BATCH_TOKENS)
+        self._gpu_batcher = HalvingBatcher(_GPU_BATCH_TOKENS)
+        self._forward_pass: ForwardPass | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_forward_pass": None}
+
+    @property
+    def tolerance(self) -> float:
+        return module_tolerance(self.model)
 
     def adopt_names(self, names: Sequence[str] | None) -> None:
         """Give a model that has only placeholders its data's class names, to be saved with it."""
@@ -51,133 +80,127 @@ class TransformerVictim(Victim):
             self.label_names, config.id2label = list(names), dict(enumerate(names))
             config.label2id = {name: index for index, name in enumerate(names)}
 
+    def keys(self, inputs: Sequence[ModelInput]) -> list[Hashable]:
+        return [row.key() for row in self.tokenizer(inputs)]
+
+    def is_cut(self, text: ModelInput) -> bool:
+        return self.tokenizer.is_cut(text)
+
     def visible(self, space: Space) -> Space:
         return self.tokenizer.visible(space)
 
     def weights_digest(self) -> str:
-        weights = tensors_digest(self.model.state_dict().values())
-        vocabulary = self.tokenizer.source.get_vocab()
-        return digest([weights, vocabulary, self.tokenizer.max_length])
+        return hashes.weights_digest(self.model, self.tokenizer)
+
+    def tokenizer_digest(self) -> str:
+        return hashes.tokenizer_digest(self.tokenizer)
+
+    def config_digest(self) -> str:
+        return hashes.config_digest(self.model, self.multi_label)
+
+    def forward_pass(self) -> ForwardPass:
+        """Kept from call to call, until the model's structure or device changes."""
+        kept = self._forward_pass
+        if kept is None or kept.device != self.model.device or not kept.twin.is_current():
+            source = self.tokenizer.source
+            length = min(_PROBE_LENGTH, self.max_length or _PROBE_LENGTH)
+            # Long enough to be cut, which gives them all one length.
+            probes = Tokenizer(source, length)([f"{text} " * length for text in PROBE_TEXTS[:3]])
+            may_pad = self._wants_padding() and source.padding_side == "right"
+            kept = self._forward_pass = ForwardPass(self.model, probes, may_pad)
+        return kept
+
+    def _wants_padding(self) -> bool:
+        """A GPU gains more from full batches than it loses on padding."""
+        return bool(self.model.device.type != "cpu")
 
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        forward = self.forward_pass()
+
+        def run(batch: _Batch, _: Sequence[int]) -> np.ndarray:
+            return forward.logits(batch).cpu().double().numpy()
+
         logits = np.empty((len(inputs), max(2, self.model.config.num_labels)))
         with torch.no_grad():
-            for indices, found in self._by_length(self.tokenizer(inputs), self._forward):
+            for indices, found in self._by_length(forward, self.tokenizer(inputs), run):
                 logits[indices] = found
         return logits
 
     def swap_effects(self, queries: Sequence[GradientQuery]) -> list[np.ndarray]:
         if not self.tokenizer.source.is_fast:
             raise NoGradients("this one's tokenizer is not a fast one, which locates its tokens")
+        forward = self.forward_pass()
+        if not forward.batches and is_quantized(self.model):
+            raise NoGradients("this one is quantized")
+
+        def run(batch: _Batch, indices: Sequence[int]) -> np.ndarray:
+            """The gradient of each row's margin at each token's embedding. Weights get none."""
+            with tapped(forward.twin.model) as lookups:
+                logits = forward.logits(batch).float()
+            margins = [
+                queries[at].margin(row) for at, row in zip(indices, logits.split(1), strict=True)
+            ]
+            ids = torch.from_numpy(batch["input_ids"]).to(forward.device)
+            gradient = token_gradients(torch.cat(margins).sum(), lookups, ids)
+            return gradient.nan_to_num().cpu().numpy()
+
+        def embed(ids: list[int]) -> np.ndarray:
+            table = forward.twin.model.get_input_embeddings()
+            with torch.no_grad():
+                vectors = table(torch.tensor(ids, dtype=torch.long, device=forward.device))
+            return np.asarray(vectors.float().cpu().numpy())
+
         rows, spans = zip(*(self.tokenizer.with_spans(q.columns) for q in queries), strict=True)
-        rows = [row._replace(label=query.label) for row, query in zip(rows, queries, strict=True)]
         gradients: dict[int, np.ndarray] = {}
         with torch.inference_mode(False), torch.enable_grad():
-            for indices, found in self._by_length(rows, self._backward, backward=True):
+            for indices, found in self._by_length(forward, rows, run, backward=True):
                 gradients.update(zip(indices, found, strict=True))
         return [
-            first_order_effects(query, spans[at], gradients[at], self.tokenizer, self._embed)
+            first_order_effects(query, spans[at], gradients[at], self.tokenizer, embed)
             for at, query in enumerate(queries)
         ]
 
-    def _embed(self, ids: list[int]) -> np.ndarray:
-        with torch.no_grad():
-            table = self.model.get_input_embeddings()
-            vectors = table(torch.tensor(ids, dtype=torch.long, device=self.model.device))
-        return np.asarray(vectors.float().cpu().numpy())
-
     def _by_length(
-        self, rows: Sequence[Tokens], run: Callable[..., np.ndarray], backward: bool = False
+        self,
+        forward: ForwardPass,
+        rows: Sequence[Tokens],
+        run: Callable[[_Batch, Sequence[int]], np.ndarray],
+        backward: bool = False,
     ) -> list[tuple[list[int], np.ndarray]]:
-        """The rows of each length, with what `run` gives for them."""
-        on_cpu = self.model.device.type == "cpu"
-        batcher, results = self._batchers[on_cpu], []
-        groups = map_reduce(
-            range(len(rows)), lambda index: self._padded_length(len(rows[index].ids), on_cpu)
-        )
-        with _evaluating(self.model), first_token_only(self.model) as short_layer:
-            for length, indices in groups.items():
-                least = batcher.capacity // self._max_texts if self._max_texts else 1
-                cost = max(length * (_BACKWARD_MEMORY if backward else 1), least)
-                # Decoder classifiers find their last token by the padding, or refuse batches. And
-                # a CPU's gradients would round differently in another batch.
-                if self.model.config.pad_token_id is None or (backward and on_cpu):
-                    cost = batcher.capacity
-                group = [rows[index] for index in indices]
-                found = batcher.run(partial(run, length, short_layer), group, cost)
-                results.append((indices, found))
+        """The indices of the rows that can share a batch, with what `run` gives for them."""
+        config, on_cpu = self.model.config, forward.device.type == "cpu"
+        batcher = self._cpu_batcher if on_cpu else self._gpu_batcher
+        end_token = config.eos_token_id if config.is_encoder_decoder else None
+
+        def shape(index: int) -> tuple[int, int]:
+            """BART and T5 refuse a batch whose texts differ in their number of `</s>`."""
+            ids = rows[index].ids
+            ends = 0 if end_token is None else ids.count(end_token)
+            return forward.padded_length(len(ids), self.max_length), ends
+
+        def run_batch(indices: Sequence[int]) -> np.ndarray:
+            batch = forward.batch([rows[index] for index in indices], shape(indices[0])[0])
+            with self._counted(batch):
+                return run(batch, indices)
+
+        results = []
+        for (length, _), indices in map_reduce(range(len(rows)), shape).items():
+            least = batcher.capacity // self._max_texts if self._max_texts else 1
+            cost = max(length * (_BACKWARD_MEMORY if backward else 1), least, 1)
+            # A CPU's gradients would round differently in another batch.
+            if not forward.batches or (backward and on_cpu):
+                cost = batcher.capacity
+            results.append((indices, batcher.run(run_batch, indices, cost)))
         return results
 
-    def _padded_length(self, length: int, on_cpu: bool) -> int:
-        """Depends on the text alone, so that its logits do not depend on its neighbours."""
-        source = self.tokenizer.source
-        can_pad = source.pad_token_id is not None and self.model.config.pad_token_id is not None
-        if on_cpu or not can_pad or source.padding_side != "right":
-            return length
-        return min(length + -length % _GPU_LENGTH_STEP, self.tokenizer.max_length)
-
-    def _forward(
-        self, length: int, short_layer: FirstTokenLayer | None, rows: Sequence[Tokens]
-    ) -> np.ndarray:
-        batch = self._batch(length, short_layer, rows)
-        with self._timed():
-            return self._run_model(batch).cpu().double().numpy()
-
-    def _backward(
-        self, length: int, short_layer: FirstTokenLayer | None, rows: Sequence[Tokens]
-    ) -> np.ndarray:
-        """The gradient of each row's margin at each token's embedding. The weights get none."""
-        batch = self._batch(length, short_layer, rows)
-        with self._timed(), tapped(self.model.get_input_embeddings()) as outputs:
-            logits = self._run_model(batch).float()
-            if len(outputs) != 1 or outputs[0].shape[:2] != (len(rows), length):
-                raise NoGradients("this one does not embed each of its tokens exactly once")
-            if not logits.requires_grad:
-                raise NoGradients("this one computes none")
-            labels = torch.tensor([[row.label] for row in rows], device=logits.device)
-            rivals = logits.scatter(1, labels, -torch.inf).amax(1)
-            total = (logits.gather(1, labels)[:, 0] - rivals).sum()
-            (gradient,) = torch.autograd.grad(total, outputs, materialize_grads=True)
-            return gradient.float().nan_to_num().cpu().numpy()
-
-    def _run_model(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-        logits: torch.Tensor = self.model(**batch, return_dict=True).logits
-        if logits.ndim != 2:
-            raise InputError(f"{type(self.model).__name__} does not classify whole texts")
-        logits = logits[: len(batch["input_ids"])]
-        # A single logit is the log-odds of class 1.
-        return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
-
     @contextmanager
-    def _timed(self) -> Iterator[None]:
-        started = time.perf_counter()
+    def _counted(self, batch: _Batch) -> Iterator[None]:
+        started, mask = time.perf_counter(), batch["attention_mask"]
         yield
         self.usage.seconds += time.perf_counter() - started
-
-    def _batch(
-        self, length: int, short_layer: FirstTokenLayer | None, rows: Sequence[Tokens]
-    ) -> dict[str, torch.Tensor]:
-        if length == 0:
-            raise InputError("this model's tokenizer gives no token for an empty text")
-        shape = len(rows), length
-        ids = np.full(shape, self.tokenizer.source.pad_token_id or 0, dtype=np.int64)
-        arrays = {"input_ids": ids, "attention_mask": np.zeros_like(ids)}
-        if rows[0].type_ids is not None:
-            arrays["token_type_ids"] = np.zeros_like(ids)
-        for index, (tokens, type_ids, _) in enumerate(rows):
-            ids[index, : len(tokens)] = tokens
-            arrays["attention_mask"][index, : len(tokens)] = 1
-            if type_ids is not None:
-                arrays["token_type_ids"][index, : len(tokens)] = type_ids
-        padding = ids.size - int(arrays["attention_mask"].sum())
-        device = self.model.device
-        batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-        if short_layer:
-            short_layer.attention_mask = batch["attention_mask"] if padding else None
-        self.usage.texts += len(rows)
-        self.usage.tokens += ids.size
-        self.usage.padding += padding
-        return batch
+        self.usage.texts += len(mask)
+        self.usage.tokens += mask.size
+        self.usage.padding += mask.size - int(mask.sum())
 
 
 def class_names(config: Any) -> list[str] | None:
@@ -187,22 +210,15 @@ def class_names(config: Any) -> list[str] | None:
     return names if len(set(names)) == len(names) > 1 and names != placeholders else None
 
 
-def _max_positions(model: Any) -> int | None:
-    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    if not isinstance(table, torch.nn.Embedding):
-        return None
-    # RoBERTa counts positions from after its padding index.
-    return table.num_embeddings - (0 if table.padding_idx is None else table.padding_idx + 1)
+def _names_of_one_logit(config: Any) -> list[str] | None:
+    name = config.id2label[0]
+    return [f"not {name}", name] if config.num_labels == 1 and name != "LABEL_0" else None
 
 
-@contextmanager
-def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Dropout is off for a query, even in the middle of a training step."""
-    in_training = [module for module in model.modules() if module.training]
-    for module in in_training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in in_training:
-            module.training = True
+def _is_multi_label(config: Any) -> bool:
+    """A single logit is two classes, since its sigmoid is the softmax of `[0, logit]`."""
+    if config.problem_type is None:
+        sigmoid = getattr(config, "function_to_apply", None) == "sigmoid"
+    else:
+        sigmoid = config.problem_type == "multi_label_classification"
+    return bool(sigmoid and config.num_labels > 1)

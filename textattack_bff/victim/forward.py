@@ -1,0 +1,105 @@
+"""A Hugging Face classifier's forward pass, with each fast path that proves right for it."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from textattack_bff.errors import InputError
+from textattack_bff.victim.first_token import FirstTokenLayer, shorten
+from textattack_bff.victim.precision import is_quantized, module_tolerance
+from textattack_bff.victim.tokens import Tokens
+from textattack_bff.victim.twin import Twin
+
+logger = logging.getLogger(__name__)
+
+_GPU_LENGTH_STEP = 4
+_PATH_FAILURES = (RuntimeError, ValueError, TypeError, LookupError, AttributeError, AssertionError)
+
+
+class ForwardPass:
+    """Compares each fast path with the plain pass, one unpadded text at a time, on `probes`.
+
+    The probes are rows of one length.
+    """
+
+    def __init__(self, model: Any, probes: Sequence[Tokens], may_pad: bool) -> None:
+        self.device: torch.device = model.device
+        self.twin = Twin(model)
+        self._short_layer: FirstTokenLayer | None = None
+        # Decoders find their last token by the config's padding id, whatever the tokenizer's.
+        self._pad_id: int | None = getattr(model.config.get_text_config(), "pad_token_id", None)
+        self._probes, self._tolerance = probes, module_tolerance(model)
+        length = len(probes[0].ids)
+        with torch.no_grad():
+            self._expected = torch.cat([self.logits(self.batch([row], length)) for row in probes])
+        # Dynamic quantization takes its scale from a whole batch.
+        self.batches = not is_quantized(model) and self._agrees("batches", length)
+        self.pads = (
+            may_pad
+            and self.batches
+            and (self._pad_id is not None and self._pad_id >= 0)
+            and self._agrees("padding", length + _GPU_LENGTH_STEP - 1)
+        )
+        self._short_layer = shorten(self.twin.model) if self.batches else None
+        if self._short_layer and not self._agrees("the short last layer", length + self.pads):
+            self.twin, self._short_layer = Twin(model), None
+
+    @property
+    def is_short(self) -> bool:
+        return self._short_layer is not None
+
+    def padded_length(self, length: int, limit: int | None) -> int:
+        """Depends on the text alone, so that its logits do not depend on its neighbours."""
+        padded = length + -length % _GPU_LENGTH_STEP if self.pads else length
+        return min(padded, limit or padded)
+
+    def batch(self, rows: Sequence[Tokens], length: int) -> dict[str, np.ndarray]:
+        if length == 0:
+            raise InputError("this model's tokenizer gives no token for an empty text")
+        ids = np.full((len(rows), length), self._pad_id or 0, dtype=np.int64)
+        arrays = {"input_ids": ids, "attention_mask": np.zeros_like(ids)}
+        if rows[0].type_ids is not None:
+            arrays["token_type_ids"] = np.zeros_like(ids)
+        for index, (tokens, type_ids) in enumerate(rows):
+            ids[index, : len(tokens)] = tokens
+            arrays["attention_mask"][index, : len(tokens)] = 1
+            if type_ids is not None:
+                arrays["token_type_ids"][index, : len(tokens)] = type_ids
+        return arrays
+
+    def logits(self, batch: dict[str, np.ndarray]) -> torch.Tensor:
+        tensors = {name: torch.from_numpy(array).to(self.device) for name, array in batch.items()}
+        if self._short_layer:
+            padded = not batch["attention_mask"].all()
+            self._short_layer.attention_mask = tensors["attention_mask"] if padded else None
+        with self.twin.evaluating():
+            output = self.twin.model(**tensors, return_dict=True)
+        logits: torch.Tensor | None = getattr(output, "logits", None)
+        if logits is None or logits.ndim != 2:
+            raise not_a_classifier(self.twin.model)
+        logits = logits[: len(batch["input_ids"])]
+        # A single logit is the log-odds of class 1.
+        return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+    def _agrees(self, path: str, length: int) -> bool:
+        allowed = self._tolerance * max(1.0, float(self._expected.nan_to_num(0, 0, 0).abs().max()))
+        try:
+            with torch.no_grad():
+                found = self.logits(self.batch(self._probes, length))
+            agrees = found.allclose(self._expected, rtol=0, atol=allowed, equal_nan=True)
+        except _PATH_FAILURES:
+            # Such as a decoder that refuses batches, since it has no padding id.
+            agrees = False
+        if not agrees:
+            logger.debug("This model's answers change with %s, so it runs without.", path)
+        return agrees
+
+
+def not_a_classifier(model: Any) -> InputError:
+    return InputError(
+        f"{type(model).__name__} does not classify whole texts; "
+        "load the model with AutoModelForSequenceClassification"
+    )

@@ -1,0 +1,48 @@
+"""The one function that turns a user's model, in whatever form, into a victim."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from textattack_bff.errors import InputError
+from textattack_bff.victim.base import Victim, VictimOptions
+from textattack_bff.victim.black_box import from_function
+from textattack_bff.victim.pipelines import from_pipeline
+from textattack_bff.victim.pretrained import from_model_alone, from_name, from_pair
+from textattack_bff.victim.scikit import from_estimator
+from textattack_bff.victim.wrappers import from_wrapper
+from textattack_bff.victim.zero_shot import from_zero_shot
+
+Kind = Callable[[Any, VictimOptions], Victim | None]
+"""Gives None for a model of another kind."""
+
+KINDS: tuple[Kind, ...] = (
+    from_name,
+    from_pair,
+    from_model_alone,
+    from_zero_shot,
+    from_pipeline,
+    from_wrapper,
+    from_estimator,
+    from_function,
+)
+"""The first that knows a model takes it. Most of them are callable, so functions come last."""
+
+
+def victim_of(
+    model: Any, batch_size: int | None = None, *, label_names: Sequence[str] | None = None
+) -> Victim:
+    """`label_names` serve a model that has no classes or no order of its own.
+
+    They are a zero-shot pipeline's candidate labels, and the order of scores that come by name.
+    """
+    if isinstance(model, Victim):
+        return model
+    options = VictimOptions(batch_size, label_names)
+    for kind in KINDS:
+        if victim := kind(model, options):
+            return victim
+    raise InputError(
+        f"cannot use a {type(model).__name__} as the model; pass a Hugging Face name or folder, "
+        "(model, tokenizer), a transformers or scikit-learn pipeline, a TextAttack model wrapper, "
+        "or a function from a list of texts to each class's score"
+    )

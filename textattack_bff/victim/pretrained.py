@@ -1,0 +1,44 @@
+"""A Hugging Face classifier given by name, as `(model, tokenizer)`, or alone."""
+
+from os import PathLike
+from typing import Any
+
+from textattack_bff.errors import InputError
+from textattack_bff.victim.base import Victim, VictimOptions
+from textattack_bff.victim.foreign import is_tokenizer, is_transformer
+from textattack_bff.victim.loading import load_classifier, load_tokenizer
+from textattack_bff.victim.transformer import TransformerVictim
+
+
+def from_name(model: Any, options: VictimOptions) -> Victim | None:
+    if not isinstance(model, str | PathLike):
+        return None
+    return from_pair(load_classifier(model), options)
+
+
+def from_pair(pair: Any, options: VictimOptions) -> Victim | None:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        return None
+    model, tokenizer = pair
+    if not (is_transformer(model) and is_tokenizer(tokenizer)):
+        raise InputError(
+            "a pair must be (model, tokenizer), both from transformers or PEFT, "
+            f"not ({type(model).__name__}, {type(tokenizer).__name__})"
+        )
+    return TransformerVictim(model, tokenizer, options.batch_size)
+
+
+def from_model_alone(model: Any, options: VictimOptions) -> Victim | None:
+    """The tokenizer is the one saved where the model was loaded from."""
+    if not is_transformer(model):
+        return None
+    refusal = InputError(
+        f"cannot find the tokenizer of this {type(model).__name__}; pass (model, tokenizer)"
+    )
+    if not model.config.name_or_path:
+        raise refusal
+    try:
+        tokenizer = load_tokenizer(model.config.name_or_path)
+    except InputError as error:
+        raise refusal from error
+    return from_pair((model, tokenizer), options)
