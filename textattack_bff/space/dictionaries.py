@@ -10,7 +10,7 @@ import pooch
 import regex
 
 from textattack_bff.cache import cache_folder
-from textattack_bff.errors import InputError, first_line
+from textattack_bff.errors import InputError, first_line, option
 from textattack_bff.space.words import folded
 
 logger = logging.getLogger(__name__)
@@ -29,9 +29,8 @@ _ONE_WORD = regex.compile(r"(?=.{1,100}$)[\p{L}\p{N}]\w*(?:['-]\w+)*")
 def load_dictionary(source: str) -> Dictionary:
     """`counterfitted`, `wordnet`, or the path of a JSON object from word to list of synonyms."""
     if source == "wordnet":
-        packed = resources.files("textattack_bff") / "resources" / "wordnet.json.gz"
         logger.info("Synonyms: the embedded WordNet dictionary, which is not the paper's.")
-        return _normalized(json.loads(gzip.decompress(packed.read_bytes())), source)
+        return _normalized(wordnet_entries(), source)
     path = _counterfitted() if source == "counterfitted" else Path(source).expanduser()
     try:
         # Pairs, so that a word listed twice keeps both of its lists.
@@ -44,6 +43,11 @@ def load_dictionary(source: str) -> Dictionary:
     except ValueError as error:
         raise InputError(f"the synonyms {source} are not JSON: {first_line(error)}") from error
     return _normalized(entries, source)
+
+
+def wordnet_entries() -> dict[str, list[str]]:
+    packed = resources.files("textattack_bff") / "resources" / "wordnet.json.gz"
+    return dict(json.loads(gzip.decompress(packed.read_bytes())))
 
 
 def _counterfitted() -> Path:
@@ -59,7 +63,7 @@ def _counterfitted() -> Path:
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot download the paper's dictionary ({type(error).__name__}); pass a copy of "
-            f"{COUNTERFITTED_URL} as --synonyms FILE, or use --synonyms wordnet"
+            f"{COUNTERFITTED_URL} as {option('synonyms')} FILE, or use {option('synonyms')} wordnet"
         ) from error
 
 

@@ -1,28 +1,26 @@
-"""Names, identities and loaders of the models behind the filters.
+"""Identities and loaders of the language model and the sentence encoders behind the filters.
 
-Each library is imported inside its loader: a run whose spaces are all stored needs none of them.
+Each large library is imported inside its loader: a run whose spaces are all stored needs none.
 """
 
-import importlib
-import importlib.metadata
-import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from more_itertools import map_reduce
 
+from textattack_bff.devices import default_device, is_out_of_memory
 from textattack_bff.digests import folder_digest
-from textattack_bff.errors import InputError, first_line
+from textattack_bff.errors import InputError, first_line, option
+from textattack_bff.space.options import DEFAULT_ENCODER as DEFAULT_ENCODER
+from textattack_bff.space.tagger import TAGGER
+from textattack_bff.space.tensorflow_encoder import TensorFlowEncoder
 
-logger = logging.getLogger(__name__)
-
-TAGGER = "en_core_web_sm"
 LANGUAGE_MODEL = "openai-community/gpt2"
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 USE_HANDLE = "https://tfhub.dev/google/universal-sentence-encoder/4"
 
 _PINNED_REVISIONS = {
@@ -33,45 +31,20 @@ _PINNED_REVISIONS = {
 Encoder = Callable[[list[str]], np.ndarray]
 
 
-def tagger_identity() -> str:
-    """The spaCy model's name and version. Fetches the model if it is missing."""
-    try:
-        return f"{TAGGER}=={importlib.metadata.version(TAGGER)}"
-    except importlib.metadata.PackageNotFoundError:
-        _download_tagger()
-        return f"{TAGGER}=={importlib.metadata.version(TAGGER)}"
-
-
-def _download_tagger() -> None:
-    from spacy.cli.download import download
-
-    logger.info("Fetching spaCy's %s.", TAGGER)
-    try:
-        download(TAGGER)
-    except (OSError, SystemExit) as error:  # spaCy's downloader exits when pip fails
-        raise InputError(
-            f"cannot download spaCy's {TAGGER}; run `python -m spacy download {TAGGER}` "
-            f"when online, or install conda-forge's spacy-model-{TAGGER}"
-        ) from error
-    importlib.invalidate_caches()
+def knows_only_english(name: str) -> bool:
+    """Any other encoder that a user names may know their language."""
+    return name in (TAGGER, LANGUAGE_MODEL, "use") or name.startswith("sentence-transformers/all-")
 
 
 @cache
-def load_tagger() -> Any:
-    return _load_spacy("parser", "ner")
-
-
-@cache
-def load_parser() -> Any:
-    """The tagger with its dependencies and entities, which take longer."""
-    return _load_spacy()
-
-
-def _load_spacy(*left_out: str) -> Any:
-    import spacy
-
-    tagger_identity()
-    return spacy.load(TAGGER, exclude=[*left_out, "lemmatizer", "senter"])
+def full_encoder_name(name: str) -> str:
+    """With the organisation that sentence-transformers lets its users leave out."""
+    if name == "use" or "/" in name or Path(name).is_dir():
+        return name
+    with suppress(InputError):
+        _revision(f"sentence-transformers/{name}")
+        return f"sentence-transformers/{name}"
+    return name
 
 
 def model_identity(name: str) -> str:
@@ -96,29 +69,37 @@ def load_language_model(name: str = LANGUAGE_MODEL) -> tuple[Any, Any]:
     """A GPT-2 model and its tokenizer."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
+    device = default_device()
     with _loading(name):
-        model: Any = AutoModelForCausalLM.from_pretrained(name, revision=_revision(name))
+        # transformers 5 would otherwise keep a checkpoint's half precision, and 4 would not.
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            name, revision=_revision(name), dtype=torch.float32
+        )
         tokenizer = AutoTokenizer.from_pretrained(name, revision=_revision(name))
-    if model.config.model_type != "gpt2":
-        raise InputError(f"the perplexity filter needs a GPT-2 model, and {name} is not one")
-    return model.to(_device()).eval(), tokenizer
+        if model.config.model_type != "gpt2":
+            raise InputError(f"the perplexity filter needs a GPT-2 model, and {name} is not one")
+        return model.to(device).eval(), tokenizer
 
 
 @cache
 def load_sentence_transformer(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    device = str(default_device())
     with _loading(name):
-        return SentenceTransformer(name, revision=_revision(name), device=_device()).eval()
+        return SentenceTransformer(
+            name, revision=_revision(name), device=device, model_kwargs={"dtype": torch.float32}
+        ).eval()
 
 
 @cache
 def load_encoder(name: str = DEFAULT_ENCODER) -> Encoder:
     """`use`, a TensorFlow SavedModel folder, or any sentence-transformers model."""
     if name == "use" or (Path(name) / "saved_model.pb").is_file():
-        return _load_tensorflow_encoder(USE_HANDLE if name == "use" else name)
+        with _loading(name):
+            return TensorFlowEncoder(USE_HANDLE if name == "use" else name)
     model = load_sentence_transformer(name)
-    on_cpu = _device() == "cpu"
+    on_cpu = model.device.type == "cpu"
 
     def encode(texts: list[str]) -> np.ndarray:
         if not on_cpu or not callable(model.tokenizer):
@@ -135,35 +116,21 @@ def load_encoder(name: str = DEFAULT_ENCODER) -> Encoder:
     return encode
 
 
-def _load_tensorflow_encoder(handle: str) -> Encoder:
-    try:
-        import tensorflow
-        import tensorflow_hub
-    except ImportError as error:
-        raise InputError(
-            f"this encoder needs tensorflow-hub ({first_line(error)}); "
-            'install textattack-bff with its extra: pip install ".[use]"'
-        ) from error
-    # TensorFlow otherwise takes all GPU memory, and leaves none for GPT-2 and the victim.
-    with _loading(handle):
-        for gpu in tensorflow.config.list_physical_devices("GPU"):
-            tensorflow.config.experimental.set_memory_growth(gpu, True)
-        model = tensorflow_hub.load(handle)
-    return lambda texts: np.asarray(model(tensorflow.constant(texts)))
-
-
-def _device() -> str:
-    import torch
-
-    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
-
-
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"the GPU has no room for the filter model {name}; "
+            "build the spaces first with build-space, or set TA_DEVICE=cpu"
+        ) from error
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot load the model {name} ({first_line(error)}); "
-            "check its name and the network, or leave its filter out of --space-filters"
+            f"check its name and the network, or leave its filter out of {option('space_filters')}"
         ) from error

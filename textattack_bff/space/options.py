@@ -1,18 +1,16 @@
-"""The settings of a space, the same on the command line and in Python."""
+"""The settings of a space, the same on the command line and in Python. Quick to import."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from textattack_bff.errors import InputError
-from textattack_bff.space.filters.base import Filter
-from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
-from textattack_bff.space.filters.perplexity import PerplexityFilter
-from textattack_bff.space.filters.similarity import SimilarityFilter
-from textattack_bff.space.models import DEFAULT_ENCODER
+from textattack_bff.errors import InputError, option
+from textattack_bff.space.named import SPACES
 
-SPACE_NAMES = ("strict", "natural")
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+SPACE_NAMES = SPACES.keys()
 FILTER_NAMES = ("pos", "similarity", "perplexity")
 """Cheapest first, which is the order they run in."""
 
@@ -43,8 +41,10 @@ class SpaceOptions:
         if self.space not in SPACE_NAMES:
             raise InputError(f"unknown space {self.space!r}; choose {' or '.join(SPACE_NAMES)}")
         if not 0 < self.max_rate <= 1:
-            raise InputError(f"--max-rate must be above 0 and at most 1, not {self.max_rate}")
-        if unknown := self._filter_names() - set(FILTER_NAMES):
+            raise InputError(
+                f"{option('max_rate')} must be above 0 and at most 1, not {self.max_rate}"
+            )
+        if unknown := self._listed_filters() - set(FILTER_NAMES):
             raise InputError(
                 f"unknown space filter {min(unknown)!r}; "
                 f"choose from {','.join(FILTER_NAMES)}, or none"
@@ -55,10 +55,7 @@ class SpaceOptions:
         listed = given if isinstance(given, str) else ",".join(given)
         return set(listed.lower().replace(",", " ").split()) - {"none"}
 
-    def filters(self) -> dict[str, Filter]:
-        every: dict[str, Filter] = {
-            "pos": PartOfSpeechFilter(),
-            "similarity": SimilarityFilter(os.fspath(self.encoder)),
-            "perplexity": PerplexityFilter(),
-        }
-        return {name: every[name] for name in FILTER_NAMES if name in self._filter_names()}
+    @property
+    def filter_names(self) -> list[str]:
+        """The chosen filters, in the order they run."""
+        return [name for name in FILTER_NAMES if name in self._listed_filters()]

@@ -60,6 +60,8 @@ class Space:
     max_swaps: int
     removed: Mapping[str, int] = field(default_factory=dict)
     """How many of the dictionary's candidates each filter refused, in the order they ran."""
+    foreign_language: str | None = None
+    """The text's language, if it has no positions because the space is only for English."""
 
     def open_positions(self, node: Node) -> list[int]:
         if len(node) >= self.max_swaps:

@@ -8,7 +8,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from textattack_bff.errors import InputError
+from textattack_bff.errors import InputError, option
+
+Entry = dict[str, Any]
+"""A text's stored space: its `words`, its `positions`, and what each filter `removed`."""
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"BFFs", "big")
@@ -46,12 +49,13 @@ class SpaceStore:
                 raise InputError(
                     f"the space store {path} has format version {version}, newer than this "
                     f"release's {FORMAT_VERSION}; upgrade textattack-bff or pass another "
-                    "--space-store"
+                    f"{option('space_store')}"
                 )
             if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise self._damaged("another program's database")
 
-    def get(self, key: str) -> Any | None:
+    def get(self, key: str) -> Any:
+        """The value, or None if there is none."""
         with self._connection() as database:
             row = database.execute("SELECT value, crc32 FROM spaces WHERE key = ?", [key])
             found = row.fetchone()
@@ -86,7 +90,7 @@ class SpaceStore:
     def _damaged(self, cause: str) -> InputError:
         return InputError(
             f"the space store {self.path} is damaged or not a store ({cause}) and was left as it "
-            "is; move it away or pass another --space-store"
+            f"is; move it away or pass another {option('space_store')}"
         )
 
 

@@ -7,7 +7,10 @@ from textattack_bff.space.words import Swap
 
 
 class Filter(Protocol):
-    """Making a filter and asking for its identity load no model; only `accepts` does."""
+    """Making a filter and asking about it load no model; only `accepts` does."""
+
+    def models(self) -> set[str]:
+        """The names of the models that `accepts` loads."""
 
     def identity(self) -> object:
         """Everything that decides this filter's answers, as a JSON value."""

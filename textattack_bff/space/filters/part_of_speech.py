@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from more_itertools import chunked
 
-from textattack_bff.space.models import load_tagger, tagger_identity
+from textattack_bff.space.tagger import TAGGER, load_tagger, tagger_identity
 from textattack_bff.space.words import Swap
 
 
 @dataclass(frozen=True)
 class PartOfSpeechFilter:
     window: int = 15
+
+    def models(self) -> set[str]:
+        return {TAGGER}
 
     def identity(self) -> object:
         return [tagger_identity(), self.window]

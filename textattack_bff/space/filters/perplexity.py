@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from more_itertools import chunked, constrained_batches, map_reduce
 
+from textattack_bff.space.filters.batched import BatchedFilter
 from textattack_bff.space.filters.token_trees import (
     Branch,
     Tree,
@@ -31,7 +32,8 @@ class Stage(NamedTuple):
     refuse: float
 
 
-# Set on training texts, from how far the rest of a window moved the loss after each stage.
+# Narrower margins settle swaps sooner, and agree less often with the full computation. These come
+# from how far the rest of a window moved the loss after each stage, on training texts.
 STAGES = (
     Stage(1, 13.0, 3.0),
     Stage(2, 9.5, 3.0),
@@ -51,16 +53,19 @@ _MAX_TOKENS_IN_FLIGHT = 2500
 
 
 @dataclass(frozen=True)
-class PerplexityFilter:
+class PerplexityFilter(BatchedFilter):
     model: str = LANGUAGE_MODEL
     min_ratio: float = 0.8
     window: int = 101
+
+    def models(self) -> set[str]:
+        return {self.model}
 
     def identity(self) -> object:
         screen = [STAGES, SHARED_WINDOW_STRIDE, SHARED_WINDOW_MARGIN]
         return [model_identity(self.model), self.min_ratio, self.window, screen]
 
-    def accepts(self, swaps: Sequence[Swap]) -> list[bool]:
+    def _accepts_batch(self, swaps: Sequence[Swap]) -> list[bool]:
         verdicts: dict[int, bool] = {}
         for first_word_of in (self._shared_start, self._own_start):
             waiting = {key: swap for key, swap in enumerate(swaps) if key not in verdicts}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from textattack_bff.space.models import load_tagger
+from textattack_bff.space.tagger import load_tagger
 from textattack_bff.space.words import folded, word_spans
 
 CONTENT_TAGS = ("NOUN", "PROPN", "VERB", "ADJ", "ADV")

@@ -13,18 +13,14 @@ from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
-from more_itertools import chunked
 from scipy.special import logit
 
 from textattack_bff.errors import InputError
-from textattack_bff.space.models import (
-    DEFAULT_ENCODER,
-    LANGUAGE_MODEL,
-    model_identity,
-    tagger_identity,
-)
+from textattack_bff.space.filters.batched import BatchedFilter
+from textattack_bff.space.models import DEFAULT_ENCODER, LANGUAGE_MODEL, model_identity
 from textattack_bff.space.natural.evidence import sentence_evidence, word_evidence
 from textattack_bff.space.natural.lexicon import lexicon_identity
+from textattack_bff.space.tagger import TAGGER, tagger_identity
 from textattack_bff.space.words import Swap
 
 WEIGHTS_FILE = resources.files("textattack_bff") / "resources" / "context.npz"
@@ -60,22 +56,22 @@ def load_network(name: str) -> Network:
 
 
 @dataclass(frozen=True)
-class ContextFilter:
+class ContextFilter(BatchedFilter):
     min_probability: float = 0.75
 
     def __post_init__(self) -> None:
         if not 0 < self.min_probability < 1:
             raise InputError(f"min_probability must lie between 0 and 1: {self.min_probability}")
 
+    def models(self) -> set[str]:
+        return {TAGGER, LANGUAGE_MODEL, DEFAULT_ENCODER}
+
     def identity(self) -> object:
         models = [tagger_identity(), *map(model_identity, (LANGUAGE_MODEL, DEFAULT_ENCODER))]
         weights = hashlib.sha256(_packed()).hexdigest()
         return [models, lexicon_identity(), weights, SCREEN_MARGIN, self.min_probability]
 
-    def accepts(self, swaps: Sequence[Swap]) -> list[bool]:
-        return [verdict for chunk in chunked(swaps, 1024) for verdict in self._accepts(chunk)]
-
-    def _accepts(self, swaps: Sequence[Swap]) -> list[bool]:
+    def _accepts_batch(self, swaps: Sequence[Swap]) -> list[bool]:
         needed, cheap = logit(self.min_probability), word_evidence(swaps)
         kept = load_network("screen").log_odds(cheap) >= needed - SCREEN_MARGIN
         hopeful = np.flatnonzero(kept).tolist()

@@ -63,6 +63,9 @@ class Lexicon:
     def lemmas(self, word: str, parts: Iterable[str] = OPEN_CLASSES) -> set[str]:
         return {lemma for part in parts for lemma in self.forms(word, part)}
 
+    def all_lemmas(self) -> set[str]:
+        return set().union(*self._senses.values())
+
     def is_listed(self, word: str) -> bool:
         """In WordNet, as an ordinary word."""
         return any(self.senses(word, part) for part in OPEN_CLASSES)

@@ -7,7 +7,12 @@ from typing import Any
 from more_itertools import constrained_batches
 
 from textattack_bff.digests import digest
-from textattack_bff.space.drafts import CANDIDATES_IN_FLIGHT, TEXTS_IN_FLIGHT, Draft, apply_filters
+from textattack_bff.space.candidates import (
+    CANDIDATES_IN_FLIGHT,
+    TEXTS_IN_FLIGHT,
+    Candidates,
+    apply_filters,
+)
 from textattack_bff.space.filters.base import Filter
 from textattack_bff.space.natural.context import ContextFilter
 from textattack_bff.space.natural.word_rules import (
@@ -17,13 +22,13 @@ from textattack_bff.space.natural.word_rules import (
     InflectionFilter,
 )
 from textattack_bff.space.space import Position, Space
-from textattack_bff.space.store import SpaceStore
+from textattack_bff.space.store import Entry, SpaceStore
 from textattack_bff.space.words import SplitText, Swap
 
 NATURAL_RULES_VERSION = 2
 """Raise this with any change of code that can change a rule's verdict."""
 
-NATURAL_RULES: dict[str, Filter] = {
+NATURAL_RULES: Mapping[str, Filter] = {
     "facts": FactsFilter(),
     "english": EnglishFilter(),
     "antonyms": AntonymFilter(),
@@ -43,7 +48,7 @@ class Narrower:
         rules = {name: each.identity() for name, each in NATURAL_RULES.items()}
         return digest([NATURAL_RULES_VERSION, rules])
 
-    def narrow(self, spaces: Iterable[Space]) -> Iterator[tuple[Space, Any]]:
+    def narrow(self, spaces: Iterable[Space]) -> Iterator[tuple[Space, Entry]]:
         """Each space with its entry in the store."""
         for batch in constrained_batches(
             spaces,
@@ -53,13 +58,14 @@ class Narrower:
             strict=False,
         ):
             keys = [digest([self.fingerprint, s.columns[s.column], s.positions]) for s in batch]
-            missing = [
-                pair for pair in zip(keys, batch, strict=True) if not self._store.get(pair[0])
-            ]
-            drafts = {key: _draft(space) for key, space in missing}
-            if drafts:
-                apply_filters(NATURAL_RULES, list(drafts.values()))
-                self._store.put({key: draft.entry() for key, draft in drafts.items()})
+            missing = {
+                key: _candidates_of(space)
+                for key, space in zip(keys, batch, strict=True)
+                if self._store.get(key) is None
+            }
+            if missing:
+                apply_filters(NATURAL_RULES, list(missing.values()))
+                self._store.put({key: each.store_entry() for key, each in missing.items()})
             yield from zip(batch, map(self._store.get, keys), strict=True)
 
     def are_natural(
@@ -81,7 +87,7 @@ class Narrower:
         return (not any(entry["removed"].values()) for _, entry in self.narrow(spaces))
 
 
-def _draft(space: Space) -> Draft:
+def _candidates_of(space: Space) -> Candidates:
     text = SplitText(space.columns[space.column])
     swaps = [Swap(text, at.start, at.end, word) for at in space.positions for word in at.synonyms]
-    return Draft(len(text), swaps)
+    return Candidates(len(text), swaps)

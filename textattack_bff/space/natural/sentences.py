@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from textattack_bff.space.models import load_parser
+from textattack_bff.space.tagger import load_parser
 from textattack_bff.space.words import SplitText, Swap
 
 _MAX_WORDS = 64

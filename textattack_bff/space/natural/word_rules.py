@@ -8,9 +8,9 @@ from typing import Any
 
 import regex
 
-from textattack_bff.space.models import tagger_identity
 from textattack_bff.space.natural.lexicon import OPEN_CLASSES, lexicon_identity, load_lexicon
 from textattack_bff.space.natural.sentences import in_sentence
+from textattack_bff.space.tagger import TAGGER, tagger_identity
 from textattack_bff.space.words import Swap, folded
 
 # The closed classes, which WordNet leaves out and a tagger takes for adverbs or adjectives.
@@ -33,6 +33,9 @@ _ARTICLE = regex.compile(r"(?r)(?<![\w'’-])(an?)\s+[\"'“‘(\[*_]*$", regex.
 
 
 class _WordRule:
+    def models(self) -> set[str]:
+        return {TAGGER}
+
     def identity(self) -> object:
         return [tagger_identity(), lexicon_identity()]
 

@@ -1,0 +1,52 @@
+"""Where a text's candidate swaps come from."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Protocol
+
+from textattack_bff.space.dictionaries import load_dictionary
+from textattack_bff.space.language import is_english_vocabulary
+from textattack_bff.space.words import SplitText, Swap, folded, in_case_of
+
+
+class Proposer(Protocol):
+    @property
+    def english_only(self) -> bool:
+        """Whether its swaps would be nonsense in a text of another language."""
+
+    def identity(self) -> object:
+        """Everything that decides its swaps, as a JSON value."""
+
+    def propose(self, text: SplitText) -> Iterable[Swap]: ...
+
+
+class SynonymProposer:
+    """Offers each word's synonyms from a dictionary, in the word's own case."""
+
+    def __init__(self, source: str) -> None:
+        self.dictionary = load_dictionary(source)
+
+    @cached_property
+    def english_only(self) -> bool:
+        """Judged by content, so that a copy of the paper's dictionary counts as one."""
+        return is_english_vocabulary(set(self.dictionary).union(*self.dictionary.values()))
+
+    def identity(self) -> object:
+        return self.dictionary
+
+    def propose(self, text: SplitText) -> Iterator[Swap]:
+        for (start, end), word in zip(text.spans, text.words(), strict=True):
+            for synonym in self.dictionary.get(folded(word), ()):
+                yield Swap(text, start, end, in_case_of(word, synonym))
+
+
+def proposed_swaps(proposers: Iterable[Proposer], text: SplitText) -> list[Swap]:
+    """All that change something, once each and in the text's order."""
+    swaps = {swap for each in proposers for swap in each.propose(text)}
+    ordered = sorted(swaps, key=lambda swap: (swap.start, swap.end, swap.replacement))
+    for first, second in pairwise(ordered):
+        # A space combines its positions freely, so they must not share a character.
+        if second.start < first.end and (first.start, first.end) != (second.start, second.end):
+            raise ValueError(f"the proposed spans {first.word!r} and {second.word!r} overlap")
+    return [swap for swap in ordered if swap.replacement != swap.word]
