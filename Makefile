@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+CORE_VENV ?= .venv-core
 USE_VENV ?= .venv-use
 BIN := $(VENV)/bin
 
-.PHONY: demo install lint test test-use
+.PHONY: demo install lint test test-core test-use
 
 demo: install
 	@echo "This demo uses the embedded WordNet dictionary, not the paper's, on model-written reviews."
@@ -21,22 +22,39 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
+# The newest transformers, which cannot be installed beside TextAttack.
+test-core: $(CORE_VENV)/.installed
+	$(CORE_VENV)/bin/pytest tests/core
+
 # TensorFlow gets an environment of its own, so that the default one stays free of it.
 test-use: $(USE_VENV)/.installed
 	$(USE_VENV)/bin/pytest -m use
 
+# Without micromamba, spaCy's model is fetched on first use.
+define install-spacy-model
+@if command -v micromamba >/dev/null && ! $(@D)/bin/pip show -q en_core_web_sm 2>/dev/null; then \
+  set -e; rm -rf $(@D)/spacy-model; \
+  micromamba create -q -y -p "$(abspath $(@D))/spacy-model" -c conda-forge --no-deps \
+    spacy-model-en_core_web_sm=3.8; \
+  site=$$($(@D)/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))"); \
+  find $(@D)/spacy-model -name 'en_core_web_sm*' -prune -exec cp -R {} "$$site" \; ; \
+  rm -rf $(@D)/spacy-model; \
+fi
+endef
+
 $(VENV)/.installed: EXTRAS := dev
 $(USE_VENV)/.installed: EXTRAS := dev,use
-$(VENV)/.installed $(USE_VENV)/.installed: setup.cfg constraints.txt
+$(VENV)/.installed $(USE_VENV)/.installed: setup.cfg requirements-*.txt constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -c constraints.txt -e ".[$(EXTRAS)]"
-	@# Without micromamba, spaCy's own downloader fetches its model on first use.
-	@if command -v micromamba >/dev/null && ! $(@D)/bin/pip show -q en_core_web_sm 2>/dev/null; then \
-	  set -e; rm -rf $(@D)/spacy-model; \
-	  micromamba create -q -y -p "$(abspath $(@D))/spacy-model" -c conda-forge --no-deps \
-	    spacy-model-en_core_web_sm=3.8; \
-	  site=$$($(@D)/bin/python -c "import sysconfig; print(sysconfig.get_path('purelib'))"); \
-	  find $(@D)/spacy-model -name 'en_core_web_sm*' -prune -exec cp -R {} "$$site" \; ; \
-	  rm -rf $(@D)/spacy-model; \
-	fi
+	$(install-spacy-model)
+	touch $@
+
+# The two lines of docs/install.md, pinned, editable, and with what the tests import.
+$(CORE_VENV)/.installed: setup.cfg requirements-core.txt constraints-core.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -c constraints-core.txt -r requirements-core.txt \
+	  hypothesis openpyxl peft pytest scikit-learn
+	$(@D)/bin/pip install --quiet --no-deps -e .
+	$(install-spacy-model)
 	touch $@

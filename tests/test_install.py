@@ -32,6 +32,8 @@ def environment(tmp_path_factory):
     shutil.copytree(ROOT_FOLDER / "textattack_bff", source / "textattack_bff")
     for name in ("setup.cfg", "pyproject.toml", "build_hook.py", "MANIFEST.in", "README.md"):
         shutil.copy(ROOT_FOLDER / name, source)
+    for path in ROOT_FOLDER.glob("requirements-*.txt"):
+        shutil.copy(path, source)
     # By way of the source distribution, so that is checked too.
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, source, cwd=folder)
     shutil.rmtree(source)
