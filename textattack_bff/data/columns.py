@@ -1,8 +1,9 @@
 """Which columns of a table hold the texts and the label."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from textattack_bff.errors import InputError
+from textattack_bff.errors import InputError, option
 
 # In the order that models are usually trained on.
 PAIRS = (
@@ -17,11 +18,23 @@ PAIRS = (
     ("text", "textpair"),
 )
 TEXT_NAMES = ("text", "sentence", "review", "content", "document", "comment", "tweet", "message")
-LABEL_NAMES = ("label", "labels", "goldlabel")
-WEAKER_LABEL_NAMES = ("sentiment", "answer", "class", "target", "category", "y")
+# These mark a header row, but are the text only where no other column could be.
+WEAKER_TEXT_NAMES = ("prompt", "commenttext", "input", "query", "texts")
+# A name counts only where no column has one from an earlier group.
+LABEL_NAMES = (
+    ("label", "labels", "goldlabel"),
+    ("sentiment", "answer", "class", "target", "category", "y"),
+    ("polarity",),
+)
 _ID_NAMES = ("", "id", "idx", "index", "unnamed:0", "indexlevel0")
 
-KNOWN_NAMES = {*TEXT_NAMES, *LABEL_NAMES, *WEAKER_LABEL_NAMES, *(n for pair in PAIRS for n in pair)}
+KNOWN_NAMES = frozenset().union(TEXT_NAMES, WEAKER_TEXT_NAMES, *LABEL_NAMES, *PAIRS)
+
+
+class Layout(NamedTuple):
+    texts: list[str]
+    label: str | None
+    label_is_leftover: bool = False
 
 
 def normalized(name: str) -> str:
@@ -35,54 +48,81 @@ def split_list(given: str | Sequence[str] | None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def count_known(row: Sequence[str], known: set[str]) -> int:
+    return len(known.intersection(map(normalized, row)))
+
+
+def header_names(row: Sequence[str], known: set[str]) -> list[str]:
+    """A row with no known name is refused: it may be data, which must not vanish as a header."""
+    names = [name.strip() for name in row]
+    if not count_known(names, known):
+        raise InputError(
+            f"the first row, {[name[:20] for name in names[:4]]}, is not a known header; add one, "
+            f"or name the text's column with {option('text_columns')}"
+        )
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"two columns are named {repeated[0]!r}")
+    return names
+
+
 def find_columns(
     names: Sequence[str], text_columns: Sequence[str], label_column: str | None, labelled: bool
-) -> tuple[list[str], str | None]:
+) -> Layout:
     """The text columns and the label column: those asked for, or the only plausible ones."""
-    texts = [_named(names, wanted, "--text-columns") for wanted in text_columns]
-    label = _named(names, label_column, "--label-column") if label_column else None
+    texts = [_named(names, wanted, "text_columns") for wanted in text_columns]
+    label = _named(names, label_column, "label_column") if label_column else None
     if len({*texts, label}) <= len(texts):
-        raise InputError("--text-columns and --label-column name one column twice")
-
-    def among(known: Sequence[str]) -> list[str]:
-        return [name for name in unclaimed() if normalized(name) in known]
-
-    def unclaimed() -> list[str]:
-        return [n for n in names if n not in (*texts, label) and normalized(n) not in _ID_NAMES]
-
-    if label is None and (labels := among(LABEL_NAMES) or among(WEAKER_LABEL_NAMES)):
+        raise InputError(
+            f"{option('text_columns')} and {option('label_column')} name one column twice"
+        )
+    free = [n for n in names if n not in (*texts, label) and normalized(n) not in _ID_NAMES]
+    if label is None and (labels := label_candidates(free)):
         if labelled and len(labels) > 1:
-            raise InputError(f"any of {labels} could be the label; choose with --label-column")
+            raise InputError(
+                f"any of {labels} could be the label; choose with {option('label_column')}"
+            )
         label = labels[0]
+        free.remove(label)
+    texts = texts or _text_candidates(free)
     if not texts:
-        pairs = [pair for pair in PAIRS if all(len(among([name])) == 1 for name in pair)]
-        singles = among(TEXT_NAMES)
-        halves = among([name for pair in PAIRS for name in pair])
-        if len(pairs) == 1 and set(map(normalized, singles)) <= set(pairs[0]):
-            texts = [among([name])[0] for name in pairs[0]]
-        elif len(singles) == 1 and set(halves) <= set(singles):
-            texts = singles
-        elif label is not None and len(unclaimed()) == 1:
-            texts = unclaimed()
-        else:
-            raise InputError(
-                f"cannot tell which of the columns {_listed(names)} hold the text; "
-                "name them with --text-columns (the file needs a header row)"
-            )
-    if labelled and label is None:
-        if len(unclaimed()) != 1:
-            raise InputError(
-                f"cannot tell which of the columns {_listed(names)} is the label; "
-                "name it with --label-column"
-            )
-        (label,) = unclaimed()
-    return texts, label
+        raise InputError(
+            f"cannot tell which of the columns {_listed(names)} hold the text; "
+            f"name them with {option('text_columns')}"
+        )
+    if label is not None or not labelled:
+        return Layout(texts, label if labelled else None)
+    left = [name for name in free if name not in texts]
+    if len(left) != 1:
+        raise InputError(
+            f"cannot tell which of the columns {_listed(names)} is the label; "
+            f"name it with {option('label_column')}, or use {option('no_labels')}"
+        )
+    return Layout(texts, left[0], label_is_leftover=True)
 
 
-def _named(names: Sequence[str], wanted: str, option: str) -> str:
-    matches = [name for name in names if normalized(name) == normalized(wanted)]
+def label_candidates(names: Sequence[str]) -> list[str]:
+    return next(filter(None, (_among(names, group) for group in LABEL_NAMES)), [])
+
+
+def _text_candidates(names: Sequence[str]) -> list[str]:
+    pairs = [pair for pair in PAIRS if all(len(_among(names, [half])) == 1 for half in pair)]
+    singles = _among(names, TEXT_NAMES)
+    halves = _among(names, [half for pair in PAIRS for half in pair])
+    if len(pairs) == 1 and set(map(normalized, singles)) <= set(pairs[0]):
+        return [_among(names, [half])[0] for half in pairs[0]]
+    if len(singles) == 1 and set(halves) <= set(singles):
+        return singles
+    return list(names) if len(names) == 1 else []
+
+
+def _among(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    return [name for name in names if normalized(name) in known]
+
+
+def _named(names: Sequence[str], wanted: str, setting: str) -> str:
+    matches = _among(names, [normalized(wanted)])
     if wanted not in names and len(matches) != 1:
-        raise InputError(f"{option}: no column {wanted!r} among {_listed(names)}")
+        raise InputError(f"{option(setting)}: no column {wanted!r} among {_listed(names)}")
     return wanted if wanted in names else matches[0]
 
 

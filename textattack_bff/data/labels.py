@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import regex
+from textattack_bff.errors import InputError, option
 
-from textattack_bff.errors import InputError
+HIDDEN_LABEL = "-1"
+"""What the hub's data sets give a row whose label is withheld or disputed."""
+GUARD_NAMES = ("harmless", "harmful")
 
-_BOOLEANS = {"false": 0, "true": 1}
 _YES_OR_NO = {"false": "no", "true": "yes", "no": "false", "yes": "true"}
 
 
@@ -23,56 +25,90 @@ def label_key(value: object) -> str | None:
         return key or None
 
 
-def class_numbers(keys: Sequence[str], names: Sequence[str] | None, classes: int) -> dict[str, int]:
-    """The class of each label that has one: by name, or else as an index or a boolean."""
-    by_name = {label_key(name): index for index, name in enumerate(names or ())}
-    if names is not None and (len(names) != classes or len(by_name) != classes):
-        raise InputError(
-            f"--label-names must give {classes} different names, one for each of the model's "
-            f"classes in order, not {list(names)}"
-        )
-    # Where names are numbers too, as with stars from 1 to 5, a number can only be a name.
-    indices = {str(index): index for index in range(classes)}
-    if any(name and name.lstrip("-").isdecimal() for name in by_name):
-        indices = {}
-    booleans = _BOOLEANS if classes == 2 else {}
-    if by_name.keys() == {"positive", "negative"}:
-        booleans = {"true": by_name["positive"], "false": by_name["negative"]}
-    found = {}
-    for key in set(keys):
-        meanings = by_name.get(key), by_name.get(_YES_OR_NO.get(key, ""))
-        for number in (*meanings, indices.get(key), booleans.get(key)):
-            if number is not None:
-                found[key] = number
-                break
-    return found
+@dataclass(frozen=True)
+class ModelLabels:
+    """What a data set's labels are matched to. In guard mode that is 1 (harmful) or 0."""
 
+    size: int
+    """How many classes the model has."""
+    names: Sequence[str] | None = None
+    """The model's own names for them."""
+    given: Sequence[str] | None = None
+    """The user's: the data's labels in the model's order, or harmless and then harmful."""
+    harmful: Sequence[int] | None = None
+    """In guard mode, the classes that are detected."""
 
-def classes_for_training(
-    labels: Sequence[object],
-    given_names: Sequence[str] | None,
-    given_count: int | None,
-    head: tuple[int, Sequence[str] | None] | None = None,
-    data_names: Sequence[str] | None = None,
-) -> tuple[int, Sequence[str] | None]:
-    """How many classes the model to be trained has, and their names.
+    def __post_init__(self) -> None:
+        if not self.given:
+            return
+        sizes = {self.size} if self.harmful is None else {self.size, 2}
+        if len(self.given) not in sizes or len(set(map(label_key, self.given))) < len(self.given):
+            guard = "" if self.harmful is None else "the harmless and the harmful label, or "
+            raise InputError(
+                f"{option('label_names')} must give {guard}{self.size} different names, one for "
+                f"each of the model's classes in order, not {list(self.given)}"
+            )
 
-    `head` is the size and the names of a classifier head that has already been trained. It is
-    kept, with its order, if the data has as many classes.
-    """
-    if given_names:
-        return given_count or len(given_names), given_names
-    spelling = {key: str(label).strip() for label in labels if (key := label_key(label))}
-    keys = sorted(spelling, key=lambda key: (len(key), key) if key.isdecimal() else (0, key))
-    if fraction := next((key for key in keys if regex.fullmatch(r"-?\d*\.\d+", key)), None):
-        raise InputError(f"the label {fraction} is a score, not a class")
-    if len(keys) < 2 and not (given_count or head or data_names):
-        raise InputError("the training set has only one label; name all with --label-names")
-    names = data_names
-    if not names and keys != [str(index) for index in range(len(keys))]:
-        as_indices = given_count and all(key.isdecimal() and int(key) < given_count for key in keys)
-        names = None if as_indices else [key if key.isdecimal() else spelling[key] for key in keys]
-    count = given_count or len(names or keys)
-    if head and (head[0] == count or (count < 2 and not given_count)):
-        return head[0], head[1] or data_names
-    return count, names
+    @property
+    def count(self) -> int:
+        """How many different labels examples can come out with."""
+        return self.size if self.harmful is None else 2
+
+    def shown(self) -> list[str]:
+        """A name for each label that examples can come out with."""
+        if self.harmful is not None:
+            return list(GUARD_NAMES)
+        return list(self.given or self.names or map(str, range(self.size)))
+
+    def by_name(self) -> dict[str | None, int]:
+        """The meaning of each name, under its `label_key`."""
+        names = list(map(label_key, self.given or self.names or ()))
+        if self.harmful is None:
+            if len(set(names)) < len(names):
+                raise InputError(
+                    f"the model gives two classes one name in {self.shown()}; "
+                    f"name them with {option('label_names')}"
+                )
+            return {name: index for index, name in enumerate(names)}
+        own = {label_key(n): int(i in self.harmful) for i, n in enumerate(self.names or ())}
+        if not self.given:
+            return {"harmless": 0, "harmful": 1, **own}
+        if len(names) == 2:
+            reversed_own = [own.get(name) for name in names] == [1, 0]
+            return own if reversed_own else {names[0]: 0, names[1]: 1}
+        return {name: int(index in self.harmful) for index, name in enumerate(names)}
+
+    def by_index(self) -> dict[str | None, int]:
+        """The meaning of each whole number."""
+        if self.harmful is None:
+            return {str(index): index for index in range(self.size)}
+        if self.given and len(self.given) != 2:
+            return {str(index): int(index in self.harmful) for index in range(self.size)}
+        return {"0": 0, "1": 1}
+
+    def meanings(self) -> dict[str | None, int]:
+        """The meaning of every spelling: a name, or else an index or a boolean."""
+        names = self.by_name()
+        # Where names are numbers too, as with stars from 1 to 5, a number can only be a name.
+        numbered = any(name and name.lstrip("-").isdecimal() for name in names)
+        found = {} if numbered else self.by_index()
+        if not (self.names or self.given):
+            found |= {f"label_{at}": self._of_class(at) for at in range(self.size)}
+        if self.harmful is not None:
+            found |= {"false": 0, "true": 1, "no": 0, "yes": 1}
+        elif names.keys() == {"positive", "negative"}:
+            found |= {"true": names["positive"], "false": names["negative"]}
+        elif self.size == 2:
+            found |= {"false": 0, "true": 1}
+        found |= {alias: names[name] for alias, name in _YES_OR_NO.items() if name in names}
+        return found | names
+
+    def number(self, wanted: int | str) -> int:
+        """A class that the user named. An int is always an index."""
+        number = self.meanings().get(label_key(wanted)) if isinstance(wanted, str) else wanted
+        if number is None or number < 0:
+            raise InputError(f"{wanted!r} is not among the classes {self.shown()}")
+        return number
+
+    def _of_class(self, index: int) -> int:
+        return index if self.harmful is None else int(index in self.harmful)

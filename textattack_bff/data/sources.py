@@ -1,81 +1,27 @@
 """A data set in any of the forms that users hold one."""
 
+import codecs
+import copy
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from textattack_bff.data.columns import find_columns, split_list
-from textattack_bff.data.examples import (
-    Examples,
-    Row,
-    check_examples,
-    check_texts,
-    pair_rows,
-    read_rows,
-    table_rows,
-)
-from textattack_bff.data.labels import label_key
-from textattack_bff.errors import InputError
+from textattack_bff.data.columns import KNOWN_NAMES, Layout, find_columns, normalized, split_list
+from textattack_bff.data.examples import row_name
+from textattack_bff.data.files import read_records
+from textattack_bff.data.scanned import Reader, Record, Source, scan
+from textattack_bff.errors import InputError, option
 
+__all__ = ["Source", "load_source"]
 
-@dataclass(frozen=True)
-class Source:
-    rows: list[Row]
-    indexed: bool = False
-    """Whether the labels are class indices by contract, and so never names."""
-    names: Sequence[str] | None = None
-    """What the data set itself calls those indices."""
-    offset: int = 0
-    only_classes: Sequence[int] | None = None
-
-    def __post_init__(self) -> None:
-        if not self.rows:
-            raise InputError("the data set has no rows")
-        cells = (cell for row in self.rows for cell in row.columns.values())
-        if all(isinstance(cell, str) and not cell.strip() for cell in cells):
-            raise InputError(f"every text in the columns {list(self.rows[0].columns)} is empty")
-
-    def select(self, examples: Examples, count: int | None = None) -> Examples:
-        """The first `count` wanted rows (all for None or TextAttack's -1), with lengths checked."""
-        if count is not None and count < 1 and count != -1:
-            raise InputError(f"the number of examples must be at least 1, not {count}")
-        classes = self.only_classes
-        unwanted = {each.id for each in examples.usable if classes and each.label not in classes}
-        ids = [row.id for row in self.rows if row.id not in unwanted][self.offset :]
-        if not ids:
-            raise InputError("no row is left after --filter-by-labels and --num-examples-offset")
-        return examples.select(ids[: None if count == -1 else count])
-
-    def only(self, labels: Sequence[int] | None) -> "Source":
-        """The rows whose label, as the data spells it, is one of these; all rows for None."""
-        if not labels:
-            return self
-        wanted = set(map(label_key, labels))
-        return replace(self, rows=[row for row in self.rows if label_key(row.label) in wanted])
-
-    @cached_property
-    def texts(self) -> Examples:
-        examples = check_texts(self.rows)
-        if not examples.usable:
-            examples.all_usable()
-        return examples
-
-    def examples(self, classes: int, names: Sequence[str] | None) -> Examples:
-        """With their labels matched to a model that has these classes."""
-        if names and len(names) != classes:
-            raise InputError(f"--label-names gives {len(names)} names for {classes} classes")
-        if not self.indexed:
-            return check_examples(self.rows, names, classes)
-        if not (names and self.names and _same_names(names, self.names)):
-            return check_examples(self.rows, None, classes)
-        # Both sides name their classes alike, perhaps in another order.
-        name_of = {str(index): name for index, name in enumerate(self.names)}
-        rows = [row._replace(label=name_of.get(str(row.label), row.label)) for row in self.rows]
-        return check_examples(rows, names, classes)
+_ROWS_FOR_COLUMNS = 1000
+"""JSON objects may differ in their keys. The columns are the keys of this many."""
 
 
 def load_source(
@@ -84,28 +30,136 @@ def load_source(
     label_column: str | None = None,
     *,
     labelled: bool = True,
+    encoding: str | None = None,
 ) -> Source:
-    """From a path, a DataFrame, a `datasets` or TextAttack data set, or (text, label) pairs."""
+    """From a path, a DataFrame, a `datasets` or TextAttack data set, or a list.
+
+    A list holds (text, label) pairs, dicts by column, or, if not `labelled`, plain texts.
+    """
     if isinstance(data, Source):
         return data
+    texts = split_list(text_columns)
+
+    def from_records(name: str, read: Reader) -> Source:
+        return scan(name, read, find_columns(_columns(name, read), texts, label_column, labelled))
+
     if isinstance(data, str | os.PathLike):
-        return Source(read_rows(data, text_columns, label_column, labelled=labelled))
+        known = {*KNOWN_NAMES, *map(normalized, filter(None, [*texts, label_column]))}
+        read = partial(read_records, Path(data).expanduser(), _codec(encoding), known)
+        return from_records(os.fspath(data), read)
+    if encoding:
+        raise InputError(f"{option('encoding')} applies only to a file")
     if isinstance(data, pd.DataFrame):
-        table = data.astype(object).where(data.notna(), None)
-        return Source(table_rows(table, text_columns, label_column, labelled=labelled))
+        table = data.astype(object).where(data.notna(), None).rename(columns=str)
+        if table.columns.has_duplicates:
+            raise InputError(
+                f"two columns are named {table.columns[table.columns.duplicated()][0]!r}"
+            )
+        return from_records("DataFrame", partial(_frame_records, table))
     if hasattr(data, "features"):
-        texts, label = find_columns(
-            data.column_names, split_list(text_columns), label_column, labelled
-        )
-        table = pd.DataFrame(data.select_columns([*texts, *filter(None, [label])])[:], dtype=object)
-        names = getattr(data.features.get(label), "names", None)
-        return Source(table_rows(table, texts, label, labelled=labelled), bool(names), names)
+        return _from_datasets(data, find_columns(data.column_names, texts, label_column, labelled))
     if hasattr(data, "input_columns"):
-        rows = pair_rows(data[index] for index in range(len(data)))
-        named = any(isinstance(row.label, str) for row in rows)
-        return Source(rows, indexed=not named, names=None if data.label_map else data.label_names)
-    return Source(pair_rows(data))
+        return _from_textattack(data, labelled)
+    if isinstance(data, Mapping):
+        raise InputError(
+            f"the data is a dict with the keys {list(data)[:5]}; pass one split, or a DataFrame"
+        )
+    if not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
+        raise InputError(f"the data is a {type(data).__name__}; pass a path, a DataFrame or a list")
+    items = list(data)
+    if items and all(isinstance(item, Mapping) for item in items):
+        return from_records("list", lambda: items)
+    return _from_pairs("list", items if labelled else _with_no_labels(items), labelled)
 
 
-def _same_names(first: Sequence[str], second: Sequence[str]) -> bool:
-    return set(map(label_key, first)) == set(map(label_key, second))
+def _codec(encoding: str | None) -> str:
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"{option('encoding')}: unknown encoding {encoding!r}") from error
+    name = codecs.lookup(encoding or "utf-8").name
+    return "utf-8-sig" if name == "utf-8" else name
+
+
+def _columns(name: str, read: Reader) -> list[str]:
+    columns: dict[str, None] = {}
+    has_plain_cell = False
+    for record in islice(read(), _ROWS_FOR_COLUMNS):
+        columns |= dict.fromkeys(record)
+        has_plain_cell |= any(not isinstance(cell, dict | list) for cell in record.values())
+    if not columns:
+        raise InputError(f"{name} has no rows")
+    if not has_plain_cell:
+        raise InputError(
+            f"{name} has nested values under {list(columns)[:5]}, not one object for each row; "
+            'from pandas, save it with to_json(orient="records")'
+        )
+    return list(columns)
+
+
+def _frame_records(table: pd.DataFrame) -> Iterator[Record]:
+    names = list(table.columns)
+    for row in table.itertuples(index=False, name=None):
+        yield dict(zip(names, row, strict=True))
+
+
+def _from_datasets(data: Any, layout: Layout) -> Source:
+    needed = data.select_columns([*layout.texts, *filter(None, [layout.label])]).with_format(None)
+
+    def read() -> Iterator[Record]:
+        for batch in needed.iter(batch_size=256):
+            for row in zip(*batch.values(), strict=True):
+                yield dict(zip(batch, row, strict=True))
+
+    source = scan(data.info.dataset_name or "Dataset", read, layout)
+    names = getattr(data.features.get(layout.label), "names", None)
+    labels = replace(source.label_column, indexed=bool(names), names=names)
+    return replace(source, label_column=labels, split=str(data.split) if data.split else None)
+
+
+def _from_textattack(data: Any, labelled: bool) -> Source:
+    # TextAttack raises KeyError for a label that its map lacks, such as SNLI's -1.
+    unmapped, label_map = copy.copy(data), data.label_map
+    unmapped.label_map = None
+    pairs = [unmapped[index] for index in range(len(data))]
+    if label_map:
+        pairs = [(text, label_map.get(y, -1 if y == -1 else None)) for text, y in pairs]
+    source = _from_pairs(vars(data).get("_name", "TextAttack Dataset"), pairs, labelled)
+    if any(isinstance(label, str) for _, label in pairs):
+        return source
+    labels = replace(
+        source.label_column, indexed=True, names=None if label_map else data.label_names
+    )
+    return replace(source, label_column=labels)
+
+
+def _with_no_labels(items: Sequence[Any]) -> list[Any]:
+    """Plain texts as pairs. Items that are pairs already stay, and their labels are not used."""
+    for index, item in enumerate(items):
+        if isinstance(item, tuple | list) and isinstance(item[-1], str) and " " in item[-1].strip():
+            raise InputError(
+                f"{row_name(index)} may be two texts, or a text and a label; pass plain texts, "
+                "or dicts such as {'text': ..., 'text_pair': ...}"
+            )
+    return [item if isinstance(item, tuple | list) else (item, None) for item in items]
+
+
+def _from_pairs(name: str, pairs: Sequence[Any], labelled: bool) -> Source:
+    """A pair's text is a string, a tuple of them, or a mapping by column."""
+    records: list[Record] = []
+    texts: list[str] = []
+    for index, pair in enumerate(pairs):
+        if isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2:
+            hint = f"; for texts alone, use {option('no_labels')}" if isinstance(pair, str) else ""
+            raise InputError(f"{row_name(index)} is not a (text, label) pair{hint}")
+        text, label = pair
+        if isinstance(text, tuple | list):
+            text = {f"text{number}": each for number, each in enumerate(text, 1)}
+        columns = dict(text) if isinstance(text, Mapping) else {"text": text}
+        texts = texts or list(columns)
+        if list(columns) != texts:
+            raise InputError(f"{row_name(index)} has other columns than the first row")
+        if "label" in columns:
+            raise InputError(f"{row_name(index)} has a text column named 'label'")
+        records.append({**columns, "label": label})
+    return scan(name, lambda: records, Layout(texts, "label" if labelled else None))

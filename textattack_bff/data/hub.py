@@ -1,0 +1,67 @@
+"""Data sets on the Hugging Face hub, and which of their splits is meant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from textattack_bff.data.columns import label_candidates, normalized
+from textattack_bff.data.labels import HIDDEN_LABEL, label_key
+from textattack_bff.data.sources import Source, load_source
+from textattack_bff.errors import InputError, explained, first_line, option
+
+_HELD_OUT = ("dev", "eval", "val", "test")
+"""How the names of held-out splits begin, in order of preference."""
+
+
+def load_hub_source(
+    name: str,
+    text_columns: str | Sequence[str] | None = None,
+    label_column: str | None = None,
+    *,
+    split: str | None = None,
+    purpose: Literal["measure", "train"] = "measure",
+    labelled: bool = True,
+) -> Source:
+    """`name` is TextAttack's `name^subset^split`, and `split` comes before the one in it."""
+    path, subset, own_split = [*name.split("^"), "", ""][:3]
+    splits = _download(path, subset)
+    split = split or own_split
+    if not split:
+        split = "train" if purpose == "train" else _split_to_measure(splits, label_column)
+    if split not in splits:
+        raise InputError(f"the data set {name} has no split {split!r}, only {list(splits)}")
+    source = load_source(splits[split], text_columns, label_column, labelled=labelled)
+    return replace(source, name=f"{path}^{subset}" if subset else path, split=split)
+
+
+def _download(path: str, subset: str) -> Mapping[str, Any]:
+    import datasets  # Slow to import, and files do not need it.
+
+    failure = f"cannot load the data set {path}"
+    with explained(failure):
+        try:
+            splits: Mapping[str, Any] = datasets.load_dataset(path, subset or None)
+        except datasets.exceptions.DatasetGenerationError as error:
+            raise InputError(f"{failure}: {first_line(error.__cause__ or error)}") from error
+        except RuntimeError as error:
+            if "scripts are no longer supported" not in str(error):
+                raise
+            raise InputError(
+                f"{failure}: it is made by a script, which `datasets` no longer runs; name a "
+                f"Parquet copy on the hub, or give its files with {option('dataset_from_file')}"
+            ) from error
+    return splits
+
+
+def _split_to_measure(splits: Mapping[str, Any], label_column: str | None) -> str:
+    """A labelled held-out split if there is one: the model has probably seen `train`."""
+    held_out = [name for start in _HELD_OUT for name in splits if name.startswith(start)]
+    ranked = [*held_out, *(["train"] if "train" in splits else splits)]
+    return next((name for name in ranked if _has_labels(splits[name], label_column)), ranked[0])
+
+
+def _has_labels(split: Any, label_column: str | None) -> bool:
+    columns = label_candidates(split.column_names)
+    if label_column:
+        columns = [n for n in split.column_names if normalized(n) == normalized(label_column)]
+    return any(label_key(y) not in (None, HIDDEN_LABEL) for name in columns for y in split[name])

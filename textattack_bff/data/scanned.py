@@ -1,0 +1,160 @@
+"""A data set that has been read through once. Texts are read again only for the chosen rows."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from more_itertools import chunked
+
+from textattack_bff.data.columns import Layout
+from textattack_bff.data.examples import Example, Examples, Unusable, row_name, text_problem
+from textattack_bff.data.label_column import LabelColumn
+from textattack_bff.data.labels import ModelLabels, label_key
+from textattack_bff.data.selection import Integers, Selection
+from textattack_bff.errors import InputError, option
+from textattack_bff.space.words import check_length
+
+Record = Mapping[str, Any]
+Reader = Callable[[], Iterable[Record]]
+"""Gives every row from the start, each time that it is called."""
+
+_EVERY_ROW = Selection()
+_MAX_LABELS = 100_000
+"""More different values are ids or scores, and keeping them would take too much memory."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    read: Reader
+    ids: Integers
+    column_lengths: dict[str, int]
+    """The characters in each text column, over all rows."""
+    label_column: LabelColumn
+    split: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        """What the data set itself calls its class indices."""
+        return self.label_column.names
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {
+            "data": self.name,
+            "split": self.split,
+            "text_columns": list(self.column_lengths),
+            "label_column": self.label_column.name,
+        }
+
+    def labels(self, class_names: Sequence[str] | None = None) -> list[object]:
+        """Each row's label as the data spells it, by id; None for a row that `only` left out.
+
+        A column that is not named as a label is taken only if it holds `class_names`.
+        """
+        self.label_column.confirm(class_names)
+        labels: list[object] = [None] * (int(self.ids[-1]) + 1)
+        for row_id, code in zip(self.ids.tolist(), self.label_column.codes.tolist(), strict=True):
+            labels[row_id] = self.label_column.values[code]
+        return labels
+
+    def only(self, labels: Sequence[int | str] | None) -> "Source":
+        """The rows whose label, as the data spells or names it, is one of these; all for None."""
+        if not labels:
+            return self
+        column, wanted = self.label_column, set(map(label_key, labels))
+        spellings = zip(column.keys, map(label_key, column.named()), strict=True)
+        kept = np.array([not wanted.isdisjoint(each) for each in spellings])[column.codes]
+        if not kept.any():
+            raise InputError(f"no row of {self.name} has one of the labels {list(labels)}")
+        column = replace(column, codes=column.codes[kept])
+        return replace(self, ids=self.ids[kept], label_column=column)
+
+    def first_texts(self, count: int) -> list[dict[str, str]]:
+        """The texts of the first rows that have usable ones."""
+        usable = ((i, cells) for i, cells in self._cells(self.ids) if not text_problem(cells))
+        texts = [_as_texts(cells) for _, cells in islice(usable, count)]
+        if count and not texts:
+            self.examples(None).all_usable()
+        return texts
+
+    def examples(self, labels: ModelLabels | None, selection: Selection = _EVERY_ROW) -> Examples:
+        """The chosen rows, in the selection's order. With no `labels`, each has the label -1."""
+        if labels is None:
+            if selection.only_classes:
+                raise InputError(f"{option('filter_by_labels')} needs labels and a model's classes")
+            chosen = selection.positions(np.ones(len(self), bool))
+            return self._examples(chosen, [-1] * len(chosen), [None] * len(chosen))
+        classes, reasons = self.label_column.match(labels, filtered=bool(selection.only_classes))
+        wanted = np.ones(len(self), bool)
+        if selection.only_classes:
+            wanted = np.isin(classes, [labels.number(each) for each in selection.only_classes])
+        chosen = selection.positions(wanted)
+        selection.check_classes(chosen, classes, labels.shown())
+        codes = self.label_column.codes
+        problems = [reasons[codes[at]] if classes[at] < 0 else None for at in chosen]
+        return self._examples(chosen, classes[chosen].tolist(), problems)
+
+    def _examples(
+        self, chosen: Integers, classes: Sequence[int], label_problems: Sequence[str | None]
+    ) -> Examples:
+        ids, examples = self.ids[chosen], Examples()
+        cells = dict(self._cells(np.sort(ids)))
+        for row_id, label, problem in zip(ids.tolist(), classes, label_problems, strict=True):
+            if reason := text_problem(cells[row_id]) or problem:
+                examples.unusable.append(Unusable(row_id, reason))
+                continue
+            texts = _as_texts(cells[row_id])
+            for text in texts.values():
+                check_length(text, row_name(row_id))
+            examples.usable.append(Example(row_id, texts, label))
+        return examples
+
+    def _cells(self, ascending_ids: Integers) -> Iterator[tuple[int, dict[str, object]]]:
+        records, next_id = iter(self.read()), 0
+        for row_id in map(int, ascending_ids):
+            record = next(islice(records, row_id - next_id, None), None)
+            if record is None:
+                raise InputError(f"{self.name} changed while it was being read")
+            yield row_id, {name: record.get(name) for name in self.column_lengths}
+            next_id = row_id + 1
+
+
+def scan(name: str, read: Reader, layout: Layout) -> Source:
+    """Read every row once, keeping only its label and adding up its lengths."""
+    lengths, has_text = dict.fromkeys(layout.texts, 0), False
+    codes, values = array("i"), list[object]()
+    # Keyed by `repr`, since a list has no hash and True is equal to 1.
+    code_of: dict[str, int] = {}
+    for records in chunked(read(), 256):
+        for column in lengths:
+            cells = [record.get(column) for record in records]
+            lengths[column] += sum(len(cell) for cell in cells if isinstance(cell, str))
+            has_text = has_text or any(not isinstance(c, str) or c.strip() for c in cells)
+        for record in records:
+            label = None if layout.label is None else record.get(layout.label)
+            code = code_of.setdefault(repr(label), len(values))
+            if code == len(values):
+                values.append(label)
+            codes.append(code)
+        if len(values) > _MAX_LABELS:
+            raise InputError(
+                f"the column {layout.label!r} has over {_MAX_LABELS:,} different values, so they "
+                f"are not classes; name the label with {option('label_column')}"
+            )
+    if not codes:
+        raise InputError(f"{name} has no rows")
+    if not has_text:
+        raise InputError(f"every text in the columns {layout.texts} is empty")
+    labels = LabelColumn(layout.label, values, np.asarray(codes), layout.label_is_leftover)
+    return Source(name, read, np.arange(len(codes), dtype=np.int32), lengths, labels)
+
+
+def _as_texts(cells: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(cell) for name, cell in cells.items()}
