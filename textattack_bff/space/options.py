@@ -50,7 +50,7 @@ class SpaceOptions:
                 f"choose from {','.join(FILTER_NAMES)}, or none"
             )
 
-    def _filter_names(self) -> set[str]:
+    def _listed_filters(self) -> set[str]:
         given = self.space_filters
         listed = given if isinstance(given, str) else ",".join(given)
         return set(listed.lower().replace(",", " ").split()) - {"none"}
