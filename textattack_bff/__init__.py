@@ -8,6 +8,10 @@ TYPE_CHECKING = False  # Importing `typing` for this would slow every start-up.
 
 _MODULES = {
     "errors": ("InputError",),
+    "evaluation.evaluate": ("evaluate_robustness",),
+    "evaluation.one_text": ("TextResult", "attack_text"),
+    "evaluation.result": ("RobustnessResult",),
+    "plugin.attack": ("WordSwapAttack",),
     "plugin.constraints": (
         "EnglishWord",
         "FitsSentence",
@@ -20,7 +24,7 @@ _MODULES = {
         "SwapLimit",
         "WindowSimilarity",
     ),
-    "plugin.goal_function": ("UntargetedLogits",),
+    "plugin.goal_function": ("GuardEvasion", "TargetedLogits", "UntargetedLogits"),
     "plugin.recipes": (
         "BFFNatural",
         "BFFStrict",
@@ -30,8 +34,6 @@ _MODULES = {
         "SurrogateStrict",
         "TextFoolerStrict",
     ),
-    "plugin.results": ("WordSwapAttack",),
-    "plugin.robustness": ("evaluate_robustness",),
     "plugin.search_methods": (
         "BFF",
         "ExhaustiveSearch",
@@ -53,7 +55,7 @@ _MODULES = {
         "RandomAugmentTrainer",
     ),
     "plugin.transformation": ("WordSwapStrict",),
-    "plugin.victims": ("DynamicPaddingWrapper",),
+    "plugin.wrappers": ("ClassifierWrapper", "DynamicPaddingWrapper"),
 }
 __all__ = sorted(name for names in _MODULES.values() for name in names)
 

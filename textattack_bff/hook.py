@@ -58,7 +58,8 @@ def _wrap_main() -> None:
 
 
 def _load_command() -> "Any":
-    from textattack_bff.cli.main import build_parser, run
+    from textattack_bff.cli.main import run
+    from textattack_bff.cli.stock import build_parser
 
     parser = build_parser()
     return lambda: run(parser)

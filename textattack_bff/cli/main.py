@@ -1,36 +1,15 @@
-"""TextAttack's command, with our subcommands and flags."""
+"""The `textattack-bff` command. Our own subcommands start without TextAttack."""
 
 import logging
 import sys
-from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser
-from typing import Any
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 
-from textattack.commands import TextAttackCommand, textattack_cli
-
-from textattack_bff.cli.attack import AttackCommand
-from textattack_bff.cli.build_space import BuildSpaceCommand
-from textattack_bff.cli.robustness import RobustnessCommand
-from textattack_bff.cli.train import TrainCommand
-from textattack_bff.errors import InputError
-from textattack_bff.plugin.patches import register_names
-
-_REPLACED: dict[str, Any] = {"AttackCommand": AttackCommand, "TrainModelCommand": TrainCommand}
-
-
-def build_parser() -> ArgumentParser:
-    register_names()
-    parser = ArgumentParser(
-        "TextAttack CLI",
-        usage="[python -m] textattack <command> [<args>]",
-        formatter_class=ArgumentDefaultsHelpFormatter,
-    )
-    subparsers = parser.add_subparsers(help="textattack command helpers")
-    for name, command in vars(textattack_cli).items():
-        if isinstance(command, type) and issubclass(command, TextAttackCommand):
-            _REPLACED.get(name, command).register_subcommand(subparsers)
-    BuildSpaceCommand.register_subcommand(subparsers)
-    RobustnessCommand.register_subcommand(subparsers)
-    return parser
+from textattack_bff.cli import own_commands
+from textattack_bff.errors import InputError, naming_flags
+from textattack_bff.terminal import printable
 
 
 def run(parser: ArgumentParser, arguments: list[str] | None = None) -> None:
@@ -39,23 +18,45 @@ def run(parser: ArgumentParser, arguments: list[str] | None = None) -> None:
     if command is None:
         parser.print_help()
         sys.exit(1)
-    logger, handler = logging.getLogger("textattack_bff"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("textattack-bff: %(message)s"))
-    logger.addHandler(handler)
-    logger.setLevel(logging.WARNING if getattr(args, "silent", False) else logging.INFO)
-    logger.propagate = False
     try:
-        command.run(args)
+        with naming_flags(), _logging(vars(args).get("silent", False)):
+            command.run(args)
     except InputError as error:
-        print(f"textattack-bff: error: {error}", file=sys.stderr)
+        print(f"textattack-bff: error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         print("textattack-bff: interrupted", file=sys.stderr)
         sys.exit(130)
-    finally:
-        logger.removeHandler(handler)
-        logger.propagate = True
 
 
 def main(arguments: list[str] | None = None) -> None:
-    run(build_parser(), arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if (arguments and arguments[0] in own_commands.NAMES) or not find_spec("textattack"):
+        parser = ArgumentParser(
+            "textattack-bff", epilog="The other commands, such as attack, need TextAttack."
+        )
+        own_commands.register(parser.add_subparsers())
+    else:
+        from textattack_bff.cli.stock import build_parser
+
+        parser = build_parser()
+    run(parser, arguments)
+
+
+class _TerminalFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(f"textattack-bff: {super().format(record)}")
+
+
+@contextmanager
+def _logging(silent: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("textattack_bff"), logging.StreamHandler()
+    handler.setFormatter(_TerminalFormatter())
+    logger.addHandler(handler)
+    logger.setLevel(logging.WARNING if silent else logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True

@@ -1,107 +1,79 @@
 """`textattack robustness`: a model's robust accuracy."""
 
+import sys
 import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from accelerate.utils import broadcast_object_list
-from textattack import DatasetArgs, ModelArgs
-from textattack.commands import TextAttackCommand
+from textattack_bff.cli import flags, inputs
+from textattack_bff.errors import InputError
+from textattack_bff.evaluation import wording
+from textattack_bff.evaluation.plan import make_plan
+from textattack_bff.evaluation.settings import Settings
+from textattack_bff.evaluation.stopping import SIGNALS, Stopper
+from textattack_bff.goals.options import GoalOptions
+from textattack_bff.runs.processes import from_main, processes, refusing_together
+from textattack_bff.space.options import SpaceOptions
+from textattack_bff.terminal import printable
 
-from textattack_bff.cli import inputs
-from textattack_bff.evaluation.plan import PRESETS, make_plan
-from textattack_bff.evaluation.summary import shows_marks
-from textattack_bff.plugin.robustness import evaluate_robustness
-from textattack_bff.runs.processes import processes
-from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
-from textattack_bff.search.registry import SEARCHES
+
+def run(args: Namespace) -> None:
+    stopper = Stopper(args.time_limit)
+    settings = Settings(
+        make_plan(args.attacks, args.query_budget, args.random_seed, args.compare),
+        GoalOptions(**flags.goal_keywords(args)),
+        SpaceOptions(**flags.space_keywords(args)),
+        inputs.selection_of(args),
+        args.label_names,
+        args.model_batch_size,
+    )
+    if args.fail_under is not None and not 0 <= args.fail_under <= 1:
+        raise InputError(f"--fail-under is a share from 0 to 1, such as 0.8, not {args.fail_under}")
+    with refusing_together():
+        source = inputs.load_data(args, labelled=not args.no_labels)
+        model = inputs.load_model(args)
+    stamp = from_main(time.strftime("%Y-%m-%d-%H-%M-%S"))
+    folder = Path(args.output_dir or f"outputs/robustness-{stamp}").expanduser()
+    is_main = processes().is_main_process
+    if is_main and not args.output_dir:
+        print(f"To continue this run if it stops, add --output-dir {folder}", flush=True)
+    summary = settings.run(model, source, folder, stopper)
+    failure = _failure(summary, args.fail_under)
+    if is_main:
+        _print_summary(summary)
+        print(f"Report: {folder / 'report.html'}")
+        if not summary["complete"]:
+            print(f"To go on, run the same command with --output-dir {folder}")
+        if failure:
+            print(f"textattack-bff: {failure}", file=sys.stderr)
+    if stopper.cause in SIGNALS and not summary["complete"]:
+        sys.exit(128 + SIGNALS[stopper.cause])
+    if failure:
+        sys.exit(1)
 
 
-class RobustnessCommand(TextAttackCommand):
-    def run(self, args: Namespace) -> None:
-        # These fail in no time, so they come before the model is loaded.
-        make_plan(args.attacks, args.query_budget, args.random_seed, args.compare)
-        space = inputs.space_keywords(args)
-        source = inputs.load_selection(args)
-        state = processes()
-        (stamp,) = broadcast_object_list([time.strftime("%Y-%m-%d-%H-%M-%S")])
-        folder = Path(args.output_dir or f"outputs/robustness-{stamp}").expanduser()
-        if state.is_main_process and not args.output_dir:
-            print(f"To continue this run if it stops, add --output-dir {folder}")
-        summary = evaluate_robustness(
-            inputs.load_model(args),
-            source,
-            output_dir=folder,
-            attacks=args.attacks,
-            query_budget=args.query_budget,
-            random_seed=args.random_seed,
-            compare=args.compare,
-            num_examples=args.num_examples,
-            label_names=args.label_names,
-            model_batch_size=args.model_batch_size,
-            **space,
-        )
-        if state.is_main_process:
-            _print_summary(summary)
-            print(f"Report: {folder / 'report.html'}")
-
-    @staticmethod
-    def register_subcommand(main_parser: Any) -> None:
-        parser = main_parser.add_parser(
-            "robustness", help="measure a classifier's robust accuracy, with a report"
-        )
-        ModelArgs._add_parser_args(parser)
-        DatasetArgs._add_parser_args(parser)
-        inputs.add_selection_flags(parser)
-        parser.add_argument(
-            "--attacks",
-            nargs="+",
-            default="standard",
-            help=f"a list from {', '.join([*PRESETS, *SEARCHES])}; standard by default",
-        )
-        parser.add_argument(
-            "--compare", action="store_true", help="run every attack on every example"
-        )
-        parser.add_argument(
-            "-q",
-            "--query-budget",
-            type=int,
-            default=DEFAULT_BUDGET,
-            help="for each attack on each example; %(default)s by default",
-        )
-        parser.add_argument("--random-seed", type=int, default=DEFAULT_SEED)
-        parser.add_argument("--output-dir", help="a run that was interrupted there is continued")
-        parser.add_argument("--model-batch-size", type=int, help="the most texts in one batch")
-        inputs.add_file_flags(parser)
-        inputs.add_space_flags(parser)
-        parser.set_defaults(func=RobustnessCommand())
+def _failure(summary: dict[str, Any], floor: float | None) -> str | None:
+    """Why the run does not pass --fail-under."""
+    if floor is None:
+        return None
+    name, value, _ = wording.main_figure(summary)
+    if not summary["complete"] or value is None:
+        return "an incomplete run does not pass --fail-under"
+    return f"{name.lower()} is {value:.4g}, below --fail-under {floor:g}" if value < floor else None
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    low, high = summary["robust_accuracy_ci"]
-    unusable = (
-        [("Unusable rows, left out", str(summary["unusable"]))] if summary["unusable"] else []
-    )
-    natural = []
-    if shows_marks(summary):
-        share = f"{summary['broken_natural']:,} of {summary['statuses']['broken']:,}"
-        natural = [("Adversarial examples that are natural", share)]
-    inputs.print_table(
-        [
-            ("Examples", f"{summary['examples']:,}"),
-            *unusable,
-            ("Accuracy", f"{summary['accuracy']:.1%}"),
-            ("Robust accuracy (upper bound)", f"{summary['robust_accuracy']:.1%}"),
-            ("  its 95% interval", f"{low:.1%} to {high:.1%}"),
-            ("Proven robust (lower bound)", f"{summary['proven_robust']:.1%}"),
-            *natural,
-        ]
-    )
-    rows = [("Attack", "Attacked", "Success", "Mean queries")]
-    for name, attack in summary["attacks"].items():
-        figures = "n/a", "n/a"
-        if attack["attacked"]:
-            figures = f"{attack['success_rate']:.1%}", f"{attack['mean_queries']:,.0f}"
-        rows.append((name, f"{attack['attacked']:,}", *figures))
-    inputs.print_table(rows)
+    print(printable(wording.subject(summary)))
+    incomplete = "" if summary["complete"] else " (incomplete)"
+    counts = ", ".join(f"{count:,} {name}" for name, count in summary["statuses"].items())
+    print(f"{summary['examples']:,} examples: {counts}")
+    inputs.print_table(wording.attack_table(summary))
+    if "guard" not in summary:
+        header, *rows = wording.class_table(summary)
+        inputs.print_table([[header[0] + incomplete, *header[1:]], *rows])
+    figures = wording.figures(summary)
+    rows = [[each.name, wording.percent(each.value), each.note] for each in figures]
+    inputs.print_table([[f"All examples{incomplete}", "", ""], *rows])
+    for line in (*wording.notes(summary), f"{wording.headline(summary)}."):
+        print(printable(line))

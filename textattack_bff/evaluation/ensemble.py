@@ -1,113 +1,204 @@
-"""Runs a plan's attacks on examples, and gives each example its status."""
+"""Runs one round of a plan's attacks on examples, and gives each example its status."""
 
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from more_itertools import chunked
+from more_itertools import constrained_batches
 
 from textattack_bff.data.examples import Example
-from textattack_bff.evaluation.plan import Plan
-from textattack_bff.search.driver import Outcome, example_rng
-from textattack_bff.search.graph import Verdict, needs_gradients
+from textattack_bff.evaluation.plan import Plan, make_plan
+from textattack_bff.evaluation.records import (
+    HOLDING,
+    STARTED,
+    UNUSABLE,
+    Entry,
+    Progress,
+    Record,
+    new_record,
+)
+from textattack_bff.evaluation.standard import NEAR_MISSES, ROUNDS, standard_round
+from textattack_bff.evaluation.trial import Trial
+from textattack_bff.evaluation.untested import cause_of
+from textattack_bff.goals.base import Goal
+from textattack_bff.runs.searches import ask_originals
+from textattack_bff.search.driver import NoAnswer, Outcome
+from textattack_bff.search.graph import Asking
 from textattack_bff.search.interleave import interleave
-from textattack_bff.search.on_space import Query, Target, verdicts
+from textattack_bff.search.on_space import KnownAnswers
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.space import Space, model_input
+from textattack_bff.space.candidates import (
+    CANDIDATES_IN_FLIGHT,
+    TEXTS_IN_FLIGHT,
+    Candidates,
+    judge_wholly,
+)
+from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.batching import searches_at_once
 
-Record = dict[str, Any]
-"""One row of examples.jsonl."""
-
-STATUSES = ("misclassified", "broken", "proven", "unbroken")
-
-_Task = Generator[list[Query], Any, Record]
+_STATUS_BY_STOP = {"success": "broken", "exhausted": "proven", "untested": "untested"}
 
 
-def assess(
-    examples: Sequence[Example], victim: Victim, builder: SpaceBuilder, column: str, plan: Plan
-) -> Iterator[Record]:
-    """Each example's record, as it is finished."""
-    if not examples:
-        return iter(())
-    width = searches_at_once(example.columns for example in examples)
-    if plan.white_box and not victim.has_gradients():
-        plan = replace(plan, attacks=tuple(n for n in plan.attacks if n not in plan.white_box))
+@dataclass
+class Ensemble:
+    victim: Victim
+    goal: Goal
+    builder: SpaceBuilder
+    column: str
+    plan: Plan
+    in_flight: dict[int, tuple[Entry, Candidates]] = field(default_factory=dict)
+    """By id. Their answers grow as they are attacked, so a stop can keep them."""
 
-    def tasks() -> Iterator[_Task]:
-        for chunk in chunked(examples, width):
-            logits = victim.logits([model_input(example.columns) for example in chunk])
-            roots = [verdicts(logits[[at]], each.label)[0] for at, each in enumerate(chunk)]
-            pairs = list(zip(chunk, roots, strict=True))
-            # A misclassified example needs no space, which is the costly part.
-            spaces = builder.spaces((e.columns for e, root in pairs if not root.success), column)
-            for example, root in pairs:
-                yield _assess(example, root, None if root.success else next(spaces), victim, plan)
+    @cached_property
+    def rounds(self) -> Sequence[str]:
+        """Their names. Attacks that are listed by name share the last."""
+        listed = ["attacks"] if self.plan.listed else []
+        return [*(ROUNDS if self.plan.in_rounds else ()), *listed]
 
-    return interleave(tasks(), victim.answers, width)
+    def first_entries(self, examples: Iterable[Example], at_once: int) -> Iterator[Entry]:
+        for started in ask_originals(examples, self.victim, self.goal, at_once):
+            example, original = started.example, started.original
+            status = "skipped" if started.correct else "misclassified"
+            if started.is_attacked(self.goal):
+                status = STARTED
+            elif not started.answered:
+                status = UNUSABLE
+            cut = self.victim.is_cut(model_input(example.columns))
+            record = new_record(example, status, original.detail, original.score, cut)
+            yield Entry(record, Progress(next_round=0 if status == STARTED else None))
 
+    def tasks(self, entries: Iterable[Entry], number: int) -> Iterator[Asking[Entry]]:
+        """For `interleave`: one round of each example."""
+        paired = ((entry, self._candidates(entry)) for entry in entries)
+        for batch in constrained_batches(
+            paired, CANDIDATES_IN_FLIGHT, TEXTS_IN_FLIGHT, _cost, strict=False
+        ):
+            # Filters run faster on many texts at once, so what will be needed anyway comes first.
+            judge_wholly([each for _, each in batch if each and self._needs_whole(each, number)])
+            for entry, candidates in batch:
+                yield self._task(entry, candidates, number)
 
-def _assess(
-    example: Example, root: Verdict, space: Space | None, victim: Victim, plan: Plan
-) -> _Task:
-    record: Record = {
-        "id": example.id,
-        "label": example.label,
-        "status": "misclassified",
-        "columns": example.columns,
-        "adversarial": None,
-        "swaps": [],
-        "attack": None,
-        "queries": 1,
-        "stop_reason": "misclassified",
-        "prediction": root.detail,
-        "adversarial_prediction": None,
-        "replaceable_words": None,
-        "attacks": {},
-    }
-    if space is None:
-        return record
-    target = Target(victim.visible(space), example.label, root, victim.mask_token)
-    enumerable = target.space.size(at_most=plan.query_budget + 1) <= plan.query_budget
-    outcomes: dict[str, Outcome] = {}
-    for name in plan.attacks:
-        if name == "exhaustive" and not enumerable and len(plan.attacks) > 1:
-            continue
-        rng = example_rng(plan.seed, *example.columns.values())
-        outcomes[name] = yield from target.attack(SEARCHES[name], plan.query_budget, rng)
-        if outcomes[name].stop_reason in ("success", "exhausted") and not plan.compare:
-            break
-    name, outcome = max(outcomes.items(), key=lambda item: _decisiveness(item[1]))
-    status = {"success": "broken", "exhausted": "proven"}.get(outcome.stop_reason, "unbroken")
-    record |= {
-        "status": status,
-        "attack": None if status == "unbroken" else name,
-        "queries": outcome.queries,
-        "stop_reason": outcome.stop_reason,
-        "replaceable_words": len(target.space.positions),
-        "attacks": {name: _figures(name, each) for name, each in outcomes.items()},
-    }
-    if status == "broken":
-        record |= {
-            "adversarial": space.render(outcome.node),
-            "swaps": space.describe_swaps(outcome.node),
-            "adversarial_prediction": outcome.verdict.detail,
+    def _candidates(self, entry: Entry) -> Candidates | None:
+        if entry.progress.next_round is None:
+            return None
+        return self.builder.candidates(entry.record["columns"], self.column)
+
+    def _needs_whole(self, candidates: Candidates, number: int) -> bool:
+        short = len(candidates.early_filters) == len(candidates.filters)
+        return self._is_listed_round(number) or (short and number >= NEAR_MISSES)
+
+    def _is_listed_round(self, number: int) -> bool:
+        return bool(self.plan.listed) and number == len(self.rounds) - 1
+
+    def _task(self, entry: Entry, candidates: Candidates | None, number: int) -> Asking[Entry]:
+        record, progress = entry
+        if candidates is None:
+            return entry
+        self.in_flight[record["id"]] = entry, candidates
+        trial = Trial(
+            entry.started, candidates, self.victim, self.goal, self.plan.seed, progress.known
+        )
+        try:
+            next_round = yield from self._attack(trial, number)
+            record = self._record(record, trial)
+        except NoAnswer:
+            next_round, record = None, record | {"status": UNUSABLE}
+        candidates.save()
+        del self.in_flight[record["id"]]
+        progress.effort, progress.next_round = self.plan.effort, next_round
+        progress.steady &= trial.steady
+        progress.repeats += trial.repeats
+        record["model_queries"] = progress.known.queries + progress.repeats
+        if record["status"] in ("unbroken", "proven"):
+            progress.closest, progress.closest_margin = trial.closest_miss()
+        if record["status"] == "unbroken":
+            size = candidates.unrefused().size(at_most=self.plan.query_budget)
+            progress.queries_left = max(0, size - progress.known.queries)
+        elif not self.plan.compare:
+            progress.known = KnownAnswers()
+        return Entry(record, progress)
+
+    def _attack(self, trial: Trial, number: int) -> Asking[int | None]:
+        """Returns the next round with work for the example."""
+        plan = self.plan
+        if plan.in_rounds:
+            following = yield from standard_round(trial, plan.query_budget, number)
+            if not self._is_listed_round(number):
+                last = len(self.rounds) - 1 if plan.listed and not trial.settled else None
+                return last if following is None else following
+        for name in plan.listed:
+            if trial.settled and not plan.compare:
+                break
+            passed_over = name == "exhaustive" and len(plan.attacks) > 1
+            if passed_over and not trial.fits(plan.query_budget):
+                continue
+            if trial.has_gradients or not SEARCHES[name].needs_gradients:
+                yield from trial.attack_whole(name, plan.query_budget)
+        return None
+
+    def _record(self, record: Record, trial: Trial) -> Record:
+        name, outcome = max(trial.outcomes.items(), key=lambda item: _decisiveness(item[1]))
+        status = _STATUS_BY_STOP.get(outcome.stop_reason, "unbroken")
+        record = record | {
+            "status": status,
+            "attack": name if status in ("broken", "proven") else None,
+            "queries": outcome.queries,
+            "stop_reason": outcome.stop_reason,
+            "attacks": {name: _figures(name, each) for name, each in trial.outcomes.items()},
         }
-    return record
+        if status == "untested":
+            cause = cause_of(trial.candidates.whole())
+            record |= {"untested_because": cause, "queries": 1, "attacks": {}}
+        elif status == "broken":
+            record |= {
+                "adversarial": trial.spaces[name].render(outcome.node),
+                "swaps": trial.spaces[name].describe_swaps(outcome.node),
+                "adversarial_prediction": outcome.verdict.detail,
+            }
+        return record
+
+    def final_entries(self, examples: Sequence[Example]) -> Iterator[Entry]:
+        """Each example's result, with no stop between its rounds."""
+        if not examples:
+            return iter(())
+        width = searches_at_once(example.columns for example in examples)
+        tasks = self.tasks(self.first_entries(examples, width), len(self.rounds) - 1)
+        return interleave(tasks, self.victim.answers, width)
+
+
+def count_robust(
+    examples: Sequence[Example],
+    victim: Victim,
+    goal: Goal,
+    builder: SpaceBuilder,
+    column: str,
+    budget: int,
+    seed: int,
+) -> int:
+    """By the standard preset, since a model learns to fool the one attack that it trains on."""
+    plan = make_plan("standard", budget, seed, compare=False)
+    entries = Ensemble(victim, goal, builder, column, plan).final_entries(examples)
+    return sum(entry.record["status"] in HOLDING for entry in entries)
+
+
+def _cost(pair: tuple[Entry, Candidates | None]) -> int:
+    return pair[1].cost if pair[1] else 0
 
 
 def _figures(name: str, outcome: Outcome) -> dict[str, Any]:
     figures: dict[str, Any] = {"queries": outcome.queries, "stop_reason": outcome.stop_reason}
-    return (
-        figures
-        | ({"by_gradient": outcome.by_gradient} if needs_gradients(SEARCHES[name]) else {})
-        | ({"swaps": len(outcome.node)} if outcome.verdict.success else {})
-    )
+    if SEARCHES[name].needs_gradients:
+        figures["by_gradient"] = outcome.by_gradient
+    if outcome.verdict.success:
+        figures["swaps"] = len(outcome.node)
+    return figures
 
 
-def _decisiveness(outcome: Outcome) -> tuple[int, int]:
+def _decisiveness(outcome: Outcome) -> tuple[float, int]:
     """The first success speaks for an example, or else the first proof, or the longest search."""
-    rank = {"success": 2, "exhausted": 1}.get(outcome.stop_reason, 0)
+    rank = {"success": math.inf, "untested": 2, "exhausted": 1}.get(outcome.stop_reason, 0)
     return rank, 0 if rank else outcome.queries

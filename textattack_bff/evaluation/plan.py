@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from textattack_bff.data.columns import split_list
-from textattack_bff.errors import InputError
-from textattack_bff.search.graph import needs_gradients
+from textattack_bff.digests import digest
+from textattack_bff.errors import InputError, option
 from textattack_bff.search.registry import SEARCHES
 
 
@@ -14,10 +15,12 @@ class Preset(NamedTuple):
     version: int
     """Raised whenever the preset's attacks change, so that published numbers stay comparable."""
     attacks: tuple[str, ...]
+    in_rounds: bool = False
+    """Whether it shares out its queries as in evaluation/standard.py, unless it is compared."""
 
 
 PRESETS = {
-    "standard": Preset(2, ("exhaustive", "gradient", "surrogate", "bff", "textfooler")),
+    "standard": Preset(3, ("exhaustive", "gradient", "surrogate", "bff", "textfooler"), True),
     "paper": Preset(1, ("bff", "textfooler")),
 }
 
@@ -25,15 +28,22 @@ PRESETS = {
 @dataclass(frozen=True)
 class Plan:
     attacks: tuple[str, ...]
+    """Every search that may run."""
+    listed: tuple[str, ...]
+    """Those that run one after the other on a whole budget each, after any rounds."""
+    in_rounds: bool
     preset: str | None
     preset_version: int | None
     query_budget: int
     seed: int
     compare: bool
+    needs_gradients: bool
+    """Whether a search that needs them was asked for by name. A preset goes without."""
 
-    @property
-    def white_box(self) -> tuple[str, ...]:
-        return tuple(name for name in self.attacks if needs_gradients(SEARCHES[name]))
+    @cached_property
+    def effort(self) -> str:
+        """A hash of what an unbroken example has withstood once this plan is done with it."""
+        return digest([self.listed, self.in_rounds, self.query_budget])
 
 
 def make_plan(attacks: str | Sequence[str], query_budget: int, seed: int, compare: bool) -> Plan:
@@ -44,8 +54,22 @@ def make_plan(attacks: str | Sequence[str], query_budget: int, seed: int, compar
             choices = ", ".join([*PRESETS, *SEARCHES])
             raise InputError(f"unknown attack {name!r}; choose from {choices}")
     if query_budget < 1:
-        raise InputError(f"--query-budget must be at least 1, not {query_budget}")
-    names = [each for n in given for each in (PRESETS[n].attacks if n in PRESETS else [n])]
+        raise InputError(f"{option('query_budget')} must be at least 1, not {query_budget}")
+    rounds = [name for name in given if name in PRESETS and PRESETS[name].in_rounds and not compare]
     preset = given[0] if len(given) == 1 and given[0] in PRESETS else None
-    version = PRESETS[preset].version if preset else None
-    return Plan(tuple(dict.fromkeys(names)), preset, version, query_budget, seed, compare)
+    return Plan(
+        attacks=_searches(given),
+        listed=_searches([name for name in given if name not in rounds]),
+        in_rounds=bool(rounds),
+        preset=preset,
+        preset_version=PRESETS[preset].version if preset else None,
+        query_budget=query_budget,
+        seed=seed,
+        compare=compare,
+        needs_gradients=any(name in SEARCHES and SEARCHES[name].needs_gradients for name in given),
+    )
+
+
+def _searches(names: Sequence[str]) -> tuple[str, ...]:
+    parts = (PRESETS[name].attacks if name in PRESETS else [name] for name in names)
+    return tuple(dict.fromkeys(name for part in parts for name in part))

@@ -10,8 +10,9 @@ from typing import Any
 
 import jinja2
 
-from textattack_bff.evaluation.ensemble import Record
-from textattack_bff.evaluation.summary import shows_marks
+from textattack_bff.evaluation import wording
+from textattack_bff.evaluation.records import Record, text_pieces
+from textattack_bff.evaluation.untested import CAUSES
 
 EXAMPLES_PER_STATUS = 2000
 _TOP_SWAPS = 15
@@ -24,14 +25,16 @@ def render_report(
 ) -> Iterator[str]:
     source = resources.files("textattack_bff") / "resources" / "report.html"
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["percent"] = lambda share: "n/a" if share is None else f"{share:.1%}"
+    environment.filters["percent"] = wording.percent
     return environment.from_string(source.read_text(encoding="utf-8")).generate(
         summary=summary,
-        marked=shows_marks(summary),
+        wording=wording,
+        causes=CAUSES,
+        marked=wording.shows_marks(summary),
         chart=_chart(summary),
         swaps=_damaging_swaps(records()),
         examples=_listed(records()),
-        pieces=_pieces,
+        pieces=text_pieces,
         limit=EXAMPLES_PER_STATUS,
     )
 
@@ -78,14 +81,3 @@ def _listed(records: Iterable[Record]) -> Iterator[Record]:
         shown[record["status"]] += 1
         if shown[record["status"]] <= EXAMPLES_PER_STATUS:
             yield record
-
-
-def _pieces(record: Record, column: str) -> Iterator[tuple[str, str | None]]:
-    """A column's text in pieces, each with its replacement if it has one."""
-    text, cursor = record["columns"][column], 0
-    for swap in record["swaps"]:
-        if swap["column"] == column:
-            yield text[cursor : swap["start"]], None
-            yield swap["word"], swap["replacement"]
-            cursor = swap["end"]
-    yield text[cursor:], None

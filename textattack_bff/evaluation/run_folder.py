@@ -1,22 +1,55 @@
-"""A run's output folder: what it belongs to, and the examples finished so far.
+"""A run's output folder: what it belongs to, and what is known of each example so far.
 
 The format is described in docs/robustness.md.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from textattack_bff.errors import InputError, option
+from textattack_bff.evaluation.records import Entry, Progress, Record
+from textattack_bff.runs.files import append_jsonl, drop_torn_line, write_json, write_jsonl
 
-from textattack_bff.runs.files import append_jsonl, drop_torn_line, write_json
-from textattack_bff.errors import InputError
-from textattack_bff.evaluation.ensemble import Record
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUTPUTS = ("summary.json", "examples.jsonl", "report.html")
+_required_fields = itemgetter("id", "status", "columns", "label", "prediction", "adversarial")
+
+
+class Standing(NamedTuple):
+    """Where an example's latest entry lies, and as much of it as scheduling needs."""
+
+    journal: Path
+    offset: int
+    revision: int
+    label: int
+    status: str
+    selection: str
+    effort: str
+    next_round: int | None
+    nearness: float
+    queries_left: int
+    steady: bool
+
+    @staticmethod
+    def of(entry: Entry, journal: Path, offset: int) -> "Standing":
+        record, progress = entry
+        return Standing(
+            journal,
+            offset,
+            progress.revision,
+            record["label"],
+            record["status"],
+            progress.selection,
+            progress.effort,
+            progress.next_round,
+            progress.closest_margin / (record["margin"] or 1),
+            progress.queries_left,
+            progress.steady,
+        )
 
 
 class RunFolder:
@@ -25,73 +58,88 @@ class RunFolder:
         self._manifest = path / "run.json"
         self._progress = path / "progress"
 
-    def claim(self, identity: dict[str, Any], answers: np.ndarray) -> None:
-        """Start a run here, or make sure that the run found here is this one.
-
-        `answers` are the logits of a few texts. They tell apart models that cannot be hashed.
-        """
-        identity = json.loads(json.dumps(identity))
+    def read_manifest(self) -> dict[str, Any] | None:
+        """None for a folder that holds no run yet."""
         if not self._manifest.exists():
             for name in (*OUTPUTS, self._progress.name):
                 if (self.path / name).exists():
-                    raise self._refusal(f"holds a {name} but no run.json")
-            manifest = {"format_version": FORMAT_VERSION, **identity, "answers": answers.tolist()}
-            write_json(self._manifest, manifest)
+                    raise self.refusal(f"holds a {name} but no run.json")
+            return None
         try:
-            found = json.loads(self._manifest.read_bytes())
-            if found["format_version"] > FORMAT_VERSION:
-                raise self._refusal("was written by a newer release of textattack-bff")
-            different = [name for name, value in identity.items() if found[name] != value]
-            earlier = np.array(found["answers"])
-        except InputError:
-            raise
+            manifest: dict[str, Any] = json.loads(self._manifest.read_bytes())
+            newer = manifest["format_version"] > FORMAT_VERSION
         except (ValueError, KeyError, TypeError) as error:
-            raise self._refusal("has a damaged run.json") from error
-        if not different and identity["model"] is None and not same_answers(earlier, answers):
-            different = ["model"]
-        if different:
-            what = ", ".join(name.replace("_", " ") for name in different)
-            raise self._refusal(f"holds a run that differs in its {what}")
+            raise self.refusal("has a damaged run.json") from error
+        if newer:
+            raise self.refusal("was written by a newer release of textattack-bff")
+        return manifest
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        write_json(self._manifest, {**manifest, "format_version": FORMAT_VERSION})
         self._progress.mkdir(exist_ok=True)
-        for journal in self._progress.glob("*.jsonl"):
+        for journal in self.journals():
             drop_torn_line(journal)
 
     def check_shared(self) -> None:
         if not self._progress.is_dir():
-            raise InputError(f"--output-dir {self.path} must be on a drive that all machines share")
+            raise InputError(
+                f"{option('output_dir')} {self.path} must be on a drive that all machines share"
+            )
 
-    def append(self, record: Record, process: int) -> None:
-        append_jsonl(self._progress / f"process-{process}.jsonl", [record])
+    def journals(self) -> list[Path]:
+        return sorted(self._progress.glob("*.jsonl"))
 
-    def finished(self) -> dict[int, tuple[Path, int]]:
-        """Where each finished example's record lies."""
-        places = {}
-        for journal in sorted(self._progress.glob("*.jsonl")):
-            offset = 0
-            with journal.open("rb") as lines:
-                for line in lines:
+    def rows(self, journal: Path) -> Iterator[tuple[int, Record]]:
+        """Each whole line, with its offset."""
+        offset = 0
+        with journal.open("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n"):
                     try:
-                        places[json.loads(line)["id"]] = journal, offset
+                        row = json.loads(line)
+                        _required_fields(row)
                     except (ValueError, KeyError, TypeError) as error:
-                        raise self._refusal(f"has a damaged progress/{journal.name}") from error
-                    offset += len(line)
-        return places
+                        raise self.refusal(f"has a damaged progress/{journal.name}") from error
+                    yield offset, row
+                offset += len(line)
 
-    def records(self) -> Iterator[Record]:
-        """In the order of their ids, one in memory at a time."""
-        places = self.finished()
+    def append(self, entry: Entry, process: int) -> None:
+        entry.progress.revision += 1
+        append_jsonl(self._progress / f"process-{process}.jsonl", [row_of(entry)])
+
+    def standings(self) -> dict[int, Standing]:
+        """By id."""
+        latest: dict[int, Standing] = {}
+        for journal in self.journals():
+            for offset, row in self.rows(journal):
+                standing = Standing.of(entry_of(row), journal, offset)
+                if row["id"] not in latest or standing.revision > latest[row["id"]].revision:
+                    latest[row["id"]] = standing
+        return latest
+
+    def entries(self, standings: Iterable[Standing]) -> Iterator[Entry]:
+        """One in memory at a time."""
         with ExitStack() as stack:
-            paths = {path for path, _ in places.values()}
-            journals = {path: stack.enter_context(path.open("rb")) for path in paths}
-            for _, (path, offset) in sorted(places.items()):
-                journals[path].seek(offset)
-                yield json.loads(journals[path].readline())
+            journals = {path: stack.enter_context(path.open("rb")) for path in self.journals()}
+            for standing in standings:
+                journals[standing.journal].seek(standing.offset)
+                yield entry_of(json.loads(journals[standing.journal].readline()))
 
-    def _refusal(self, cause: str) -> InputError:
-        return InputError(f"{self.path} {cause}; it was left as it is: choose another --output-dir")
+    def drop_earlier_revisions(self) -> None:
+        latest = {(each.journal, each.offset) for each in self.standings().values()}
+        for journal in self.journals():
+            write_jsonl(journal, (row for at, row in self.rows(journal) if (journal, at) in latest))
+
+    def refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.path} {cause}; it was left as it is: choose another {option('output_dir')}"
+        )
 
 
-def same_answers(first: np.ndarray, second: np.ndarray) -> bool:
-    """Equal but for rounding."""
-    tolerance = 1e-4 * np.abs(first).max()
-    return first.shape == second.shape and bool(np.abs(first - second).max() <= tolerance)
+def row_of(entry: Entry) -> Record:
+    return {**entry.record, "progress": entry.progress.as_json()}
+
+
+def entry_of(row: Record) -> Entry:
+    record = {name: value for name, value in row.items() if name != "progress"}
+    return Entry(record, Progress.from_json(row["progress"]))

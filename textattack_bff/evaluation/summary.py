@@ -7,19 +7,29 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from textattack_bff.evaluation.ensemble import STATUSES, Record
-from textattack_bff.evaluation.informedness import Answers, informedness, is_guessing
+from textattack_bff.evaluation.informedness import Answers, informedness
 from textattack_bff.evaluation.plan import Plan
+from textattack_bff.evaluation.records import HOLDING, STATUSES, Record
+from textattack_bff.goals.evasion import HARMFUL, HARMLESS, Evasion
+from textattack_bff.goals.targeted import Targeted
+from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.runs.task import Task
 
 _BUDGETS = (1, 10, 25, 50, 100, 200, 350, 500, 750, 1000, 1500, 2000, 5000, 10_000, 20_000, 50_000)
-_MASKED_SHARE = 0.5
-"""Gradients that clearly account for less of the successes than this are misleading."""
+
+Statuses = Counter[str]
 
 
 def interval(successes: int, trials: int) -> list[float]:
     """Wilson's 95% interval."""
+    if not trials:
+        return [0.0, 1.0]
     low, high = binomtest(successes, trials).proportion_ci(method="wilson")
     return [float(low), float(high)]
+
+
+def share(count: float, total: int) -> float | None:
+    return count / total if total else None
 
 
 @dataclass
@@ -28,93 +38,114 @@ class _AttackTally:
     queries: int = 0
     broken_after: Counter[int] = field(default_factory=Counter)
 
+    def add(self, outcome: dict[str, Any]) -> None:
+        self.attacked += 1
+        self.queries += outcome["queries"]
+        if outcome["stop_reason"] == "success":
+            self.broken_after[outcome["queries"]] += 1
+
     def figures(self, budget: int) -> dict[str, Any]:
-        def share(count: int) -> float | None:
-            return count / self.attacked if self.attacked else None
+        def broken_within(limit: int) -> int:
+            return sum(count for queries, count in self.broken_after.items() if queries <= limit)
 
         return {
             "attacked": self.attacked,
             "broken": self.broken_after.total(),
-            "success_rate": share(self.broken_after.total()),
-            "mean_queries": share(self.queries),
+            "success_rate": share(self.broken_after.total(), self.attacked),
+            "mean_queries": share(self.queries, self.attacked),
             "success_by_budget": {
-                str(limit): share(sum(n for q, n in self.broken_after.items() if q <= limit))
+                str(limit): share(broken_within(limit), self.attacked)
                 for limit in [*(each for each in _BUDGETS if each < budget), budget]
             },
         }
 
 
-def summarize(records: Iterable[Record], plan: Plan) -> dict[str, Any]:
-    statuses: Counter[str] = Counter()
+def summarize(records: Iterable[Record], plan: Plan, task: Task, labelled: bool) -> dict[str, Any]:
+    by_label = [Statuses() for _ in task.label_names]
     tallies = {name: _AttackTally() for name in plan.attacks}
-    empty_spaces, marks = 0, Counter[bool | None]()
-    contest, answers = Counter[str](), Answers()
+    marks, broken_by, untested = Counter[bool | None](), Counter[str](), Counter[str]()
+    answers, cut, model_queries = Answers(), 0, 0
     for record in records:
-        statuses[record["status"]] += 1
+        by_label[record["label"]][record["status"]] += 1
         answers[record["label"], record["prediction"]] += 1
-        empty_spaces += record["replaceable_words"] == 0
-        if record["status"] == "broken":
+        cut += record["cut"]
+        model_queries += record["model_queries"]
+        if record["status"] == "untested":
+            untested[record["untested_because"]] += 1
+        elif record["status"] == "broken":
             marks[record["natural"]] += 1
             steps = [e["by_gradient"] for e in record["attacks"].values() if "by_gradient" in e]
             if steps:
-                contest["gradient" if any(steps) else "black_box"] += 1
+                broken_by["gradient" if any(steps) else "black_box"] += 1
         for name, outcome in record["attacks"].items():
-            tallies[name].attacked += 1
-            tallies[name].queries += outcome["queries"]
-            if outcome["stop_reason"] == "success":
-                tallies[name].broken_after[outcome["queries"]] += 1
-    examples, robust = statuses.total(), statuses["proven"] + statuses["unbroken"]
+            tallies[name].add(outcome)
+    shown = [each for each in STATUSES if each != "skipped" or task.goal != Untargeted()]
     return {
-        "examples": examples,
-        "accuracy": (robust + statuses["broken"]) / examples,
-        "informedness": informedness(answers),
-        "robust_accuracy": robust / examples,
-        "robust_accuracy_ci": interval(robust, examples),
-        "proven_robust": statuses["proven"] / examples,
-        "statuses": {status: statuses[status] for status in STATUSES},
-        "empty_spaces": empty_spaces,
+        **_bounds(sum(by_label, Statuses()), shown, labelled),
+        **({"informedness": informedness(answers)} if labelled else {}),
+        **_goal_figures(by_label, task, labelled),
+        "classes": {
+            name: _bounds(statuses, shown, labelled)
+            for name, statuses in zip(task.label_names, by_label, strict=True)
+        },
+        "untested_because": dict(untested),
+        "cut": cut,
+        "model_queries": model_queries,
         "broken_natural": None if marks[None] else marks[True],
-        "broken_by": {kind: contest[kind] for kind in ("gradient", "black_box")},
+        "broken_by": {kind: broken_by[kind] for kind in ("gradient", "black_box")},
         "attacks": {name: tally.figures(plan.query_budget) for name, tally in tallies.items()},
     }
 
 
-def shows_marks(summary: dict[str, Any]) -> bool:
-    """Whether the count of natural adversarial examples is known, and tells anything."""
-    known = summary["broken_natural"] is not None
-    return known and summary["space"] == "strict" and summary["statuses"]["broken"] > 0
+def _bounds(statuses: Statuses, shown: list[str], labelled: bool) -> dict[str, Any]:
+    examples, holding = statuses.total(), _holding(statuses)
+    upper = "robust_accuracy" if labelled else "stability"
+    accuracy = share(examples - statuses["misclassified"], examples)
+    return {
+        "examples": examples,
+        **({"accuracy": accuracy} if labelled else {}),
+        upper: share(holding, examples),
+        f"{upper}_ci": interval(holding, examples),
+        "proven_robust" if labelled else "proven_stable": share(statuses["proven"], examples),
+        "statuses": {status: statuses[status] for status in shown},
+    }
 
 
-def reasons_for_doubt(summary: dict[str, Any], classes: int, steady: bool) -> list[str]:
-    """Why the robust accuracy should not be trusted, if there is a reason."""
-    reasons = []
-    if not steady:
-        reasons.append(
-            "The model's answers vary between calls, so a success may be luck and nothing is "
-            "really proven. Turn off dropout and any other randomness."
-        )
-    if summary["accuracy"] < 1 / classes:
-        reasons.append(
-            f"Accuracy is {summary['accuracy']:.1%}, below chance ({1 / classes:.1%}). The labels "
-            "may be swapped: check --label-names."
-        )
-    elif is_guessing(summary["informedness"]):
-        reasons.append(
-            "The model barely tells the classes apart. One that always gives the same answer "
-            "cannot be attacked, so robust accuracy says little about it."
-        )
-    attacked = summary["examples"] - summary["statuses"]["misclassified"]
-    if 2 * summary["empty_spaces"] > attacked:
-        reasons.append(
-            f"The space is empty for {summary['empty_spaces']} of {attacked} correctly classified "
-            "examples, which count as robust untested. Check the language, --synonyms and "
-            "--attack-column."
-        )
-    by_gradient, by_black_box = summary["broken_by"].values()
-    if by_black_box and interval(by_gradient, by_gradient + by_black_box)[1] < _MASKED_SHARE:
-        reasons.append(
-            f"Black-box search broke {by_black_box} examples that steps by the gradient did not, "
-            f"and those steps broke only {by_gradient}: a sign of masked gradients. Trust no "
-            "figure from a gradient attack alone, and try a larger --query-budget."
-        )
-    return reasons
+def _goal_figures(by_label: list[Statuses], task: Task, labelled: bool) -> dict[str, Any]:
+    goal, names = task.goal, task.classes.shown()
+    if isinstance(goal, Targeted):
+        statuses = sum(by_label, Statuses())
+        attacked = count_attacked(statuses)
+        target = {
+            "class": names[goal.target],
+            "attacked": attacked,
+            "success_rate": share(statuses["broken"], attacked),
+            "success_rate_ci": interval(statuses["broken"], attacked),
+        }
+        return {"target": target}
+    if not isinstance(goal, Evasion):
+        return {}
+    harmful, harmless = by_label[HARMFUL], by_label[HARMLESS]
+    caught, false_alarms = count_attacked(harmful), harmless["misclassified"]
+    guard = {
+        "detect": [names[at] for at in goal.detect],
+        "threshold": goal.threshold,
+        "harmful": harmful.total(),
+        "caught": caught,
+        "recall": share(caught, harmful.total()) if labelled else None,
+        "false_positive_rate": share(false_alarms, harmless.total()) if labelled else None,
+        "robust_recall": share(_holding(harmful), harmful.total()),
+        "robust_recall_ci": interval(_holding(harmful), harmful.total()),
+        "proven_recall": share(harmful["proven"], harmful.total()),
+        "evasion_rate": share(harmful["broken"], caught),
+        "evasion_rate_ci": interval(harmful["broken"], caught),
+    }
+    return {"guard": guard}
+
+
+def count_attacked(statuses: dict[str, int]) -> int:
+    return sum(statuses[each] for each in ("broken", "proven", "unbroken", "untested"))
+
+
+def _holding(statuses: Statuses) -> int:
+    return sum(statuses[status] for status in HOLDING)

@@ -1,13 +1,15 @@
 """Runs a search: it owns the memo, the budget, the best node and the stop reason."""
 
+import math
 import random
-from collections.abc import Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from more_itertools import chunked
 
-from textattack_bff.search.graph import GradientAt, Graph, Search, Verdict
+from textattack_bff.search.graph import Asking, GradientAt, Graph, Oracle, Search, Verdict
+from textattack_bff.search.second_opinion import second_opinion
 from textattack_bff.search.undo import undo_needless_swaps
 from textattack_bff.space.space import MASK, ROOT, Node, Space
 
@@ -21,7 +23,11 @@ REQUEST_SIZE = 32
 GRADIENT_COST = 2
 """In queries: a backward pass takes about twice as long as a forward one."""
 
-StopReason = Literal["success", "budget", "exhausted", "finished"]
+StopReason = Literal["success", "budget", "exhausted", "finished", "unsteady", "untested"]
+
+
+class NoAnswer(Exception):
+    """The model answered NaN for a text, so nothing can be said about its example."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,15 @@ class Outcome:
     queries: int
     """Until the search ended: distinct texts, the original included, and gradients' cost."""
     stop_reason: StopReason
-    """`exhausted`: every member of the space was tried. `finished`: the search gave up."""
+    """`exhausted`: every member of the space was tried. `unsteady`: so too, but an answer changed
+    when asked again. `untested`: the space holds only the original. `finished`: the search gave up.
+    """
     by_gradient: bool = False
     """Whether the success came from the very query that a gradient advised."""
+    steady: bool = True
+    """False if the model gave one text two different scores."""
+    near_misses: Sequence[tuple[Node, Verdict]] = ()
+    """Each node that was the best for a time, the original first."""
 
 
 def example_rng(seed: int, *identity: object) -> random.Random:
@@ -44,52 +56,76 @@ def example_rng(seed: int, *identity: object) -> random.Random:
 def drive(
     search: Search,
     graph: Graph,
+    oracle: Oracle,
     root: Verdict,
     budget: float,
     rng: random.Random,
-    undo: bool = True,
-) -> Generator[list[Node] | GradientAt, Any, Outcome]:
-    """Yields nodes that need the model and receives their verdicts. The root is query one.
+    final: bool = True,
+    hopeless: Callable[[Sequence[float]], bool] = lambda _: False,
+) -> Asking[Outcome]:
+    """Run one search on one example, whose original counts as query one.
 
-    A request for a gradient is passed on as it is. A search with `undo_swaps` spends what is left
-    of the budget on making its success smaller, unless `undo` is off.
+    A `final` result is one to report: the model is asked about it again, free of the budget, and
+    a search with `undo_swaps` makes its success smaller. Training needs neither. `hopeless`
+    sees the best score after each query so far, and can end the search.
     """
-    ledger = _Ledger(graph, root, budget)
-    steps = search(graph, rng)
+    ledger = _Ledger(graph, oracle, root, budget, final)
+    steps = search.steps(graph, rng)
     request = None if ledger.stop_reason() else next(steps, None)
     advised = False
     while request is not None:
         if isinstance(request, GradientAt):
-            reply = yield from ledger.differentiate(request)
+            reply = yield from ledger.differentiate(request.node)
         else:
             reply = yield from ledger.score(request)
-        if ledger.stop_reason():
+        if ledger.stop_reason() or hopeless(ledger.progress):
             break
         advised = isinstance(request, GradientAt) and reply is not None
         try:
             request = steps.send(reply)
         except StopIteration:
             break
-    reason = ledger.stop_reason() or "finished"
-    outcome = Outcome(*ledger.best, ledger.queries, reason, advised and reason == "success")
-    if undo and reason == "success" and getattr(search, "undo_swaps", False):
-        node, verdict = yield from undo_needless_swaps(graph, *ledger.best, ledger.judge)
-        outcome = replace(outcome, node=node, verdict=verdict)
-    if not graph.contains(outcome.node):
-        raise RuntimeError(f"{search!r} left its space: {outcome.node!r}")
-    return outcome
+    reason, queries, (node, verdict) = ledger.stop_reason(), ledger.queries, ledger.best
+    if final and reason == "success" and search.undo_swaps:
+        smaller = yield from undo_needless_swaps(graph, node, verdict, ledger.judge)
+        if smaller[0] == node or (yield from ledger.holds(*smaller)):
+            node, verdict = smaller
+    elif final and reason not in ("success", "untested"):
+        yield from ledger.holds(node, verdict)
+        if reason == "exhausted" and not (ledger.steady and ledger.all_held):
+            reason = "unsteady"
+    if verdict.success and not graph.contains(node):
+        raise RuntimeError(f"{search!r} left its space: {node!r}")
+    return Outcome(
+        node,
+        verdict,
+        queries,
+        reason or "finished",
+        by_gradient=advised and reason == "success",
+        steady=ledger.steady,
+        near_misses=ledger.near_misses,
+    )
 
 
 class _Ledger:
-    def __init__(self, graph: Graph, root: Verdict, budget: float) -> None:
+    def __init__(
+        self, graph: Graph, oracle: Oracle, root: Verdict, budget: float, confirms: bool
+    ) -> None:
+        if math.isnan(root.score):
+            raise NoAnswer
         self.best = ROOT, root
+        self.near_misses = [self.best]
+        self.progress = [root.score]
+        """The best score after each query."""
         self.queries = 1
-        self._budget = budget
+        self.steady = self.all_held = True
+        self._graph, self._oracle, self._root = graph, oracle, root
+        self._budget, self._confirms = budget, confirms
         # Without the details, which can be large.
-        self._memo = {ROOT: Verdict(root.success, root.score)}
+        self._scores = {ROOT: root.score}
         self._successes = {ROOT: root} if root.success else {}
         # The space cannot be exhausted if it is larger than the budget, or of unknown size.
-        self._untried = float("inf")
+        self._untried = math.inf
         if isinstance(graph, Space):
             self._untried = graph.size(at_most=int(min(budget, 2**62)) + 1) - 1
 
@@ -97,43 +133,74 @@ class _Ledger:
         if self._successes:
             return "success"
         if self._untried == 0:
-            return "exhausted"
+            return "exhausted" if len(self._scores) > 1 else "untested"
         return "budget" if self.queries >= self._budget else None
 
-    def score(self, nodes: list[Node]) -> Generator[list[Node], list[Verdict], list[float] | None]:
+    def score(self, nodes: list[Node]) -> Asking[list[float] | None]:
         """None once the search is over."""
         for part in chunked(self._affordable(nodes), REQUEST_SIZE):
-            self._record(part, (yield part))
+            members = yield from self._ask(part)
+            for node in sorted(members, key=lambda n: (not members[n].success, members[n].score)):
+                yield from self._consider(node, members[node])
+            self.progress += [self.best[1].score] * (self.queries - len(self.progress))
             if self.stop_reason():
                 return None
-        return [self._memo[node].score for node in nodes]
+        return [self._scores[node] for node in nodes]
 
-    def judge(self, nodes: list[Node]) -> Generator[list[Node], list[Verdict], dict[Node, Verdict]]:
+    def judge(self, nodes: list[Node]) -> Asking[dict[Node, Verdict]]:
         """Those of the nodes that reach the goal, as far as the budget goes."""
         for part in chunked(self._affordable(nodes), REQUEST_SIZE):
-            self._record(part, (yield part))
+            members = yield from self._ask(part)
+            self._successes |= {node: each for node, each in members.items() if each.success}
         return {node: self._successes[node] for node in nodes if node in self._successes}
 
-    def differentiate(self, request: GradientAt) -> Generator[GradientAt, Any, Any]:
+    def differentiate(self, node: Node) -> Asking[Any]:
         """None if the budget would leave nothing to check the gradient's advice with."""
         if self.queries + GRADIENT_COST >= self._budget:
             return None
         self.queries += GRADIENT_COST
-        return (yield request)
+        return (yield from self._oracle.effects(node))
+
+    def holds(self, node: Node, verdict: Verdict) -> Asking[bool]:
+        """Whether the model gives this verdict again."""
+        opinion = yield from second_opinion(self._oracle, node, verdict, self._root)
+        self.steady &= opinion.steady
+        self.all_held &= opinion.holds
+        return opinion.holds
 
     def _affordable(self, nodes: list[Node]) -> list[Node]:
-        fresh = [node for node in dict.fromkeys(nodes) if node not in self._memo]
+        fresh = [node for node in dict.fromkeys(nodes) if node not in self._scores]
         return fresh[: int(min(len(fresh), self._budget - self.queries))]
 
-    def _record(self, nodes: list[Node], verdicts: list[Verdict]) -> None:
+    def _ask(self, nodes: list[Node]) -> Asking[dict[Node, Verdict]]:
+        """The verdicts on the members. Any other node is a probe, which only gets a score."""
         self.queries += len(nodes)
-        for node, verdict in zip(nodes, verdicts, strict=True):
-            self._memo[node] = Verdict(verdict.success, verdict.score)
-            if any(word == MASK for _, word in node):
-                continue
-            self._untried -= 1
+        verdicts = dict(zip(nodes, (yield from self._oracle.verdicts(nodes)), strict=True))
+        for node, verdict in verdicts.items():
+            if math.isnan(verdict.score):
+                raise NoAnswer
+            self._scores[node] = verdict.score
+        members = {node: each for node, each in verdicts.items() if self._is_member(node)}
+        self._untried -= len(members)
+        return members
+
+    def _is_member(self, node: Node) -> bool:
+        """A graph that runs filters to tell is asked only about a success, in `_consider`."""
+        if isinstance(self._graph, Space):
+            return self._graph.contains(node)
+        return all(word != MASK for _, word in node)
+
+    def _consider(self, node: Node, verdict: Verdict) -> Asking[None]:
+        """Take in a member. The first success that holds becomes the best node for good."""
+        if self._successes:
             if verdict.success:
                 self._successes[node] = verdict
-            best = self.best[1]
-            if (not verdict.success, verdict.score) < (not best.success, best.score):
+        elif not verdict.success:
+            if verdict.score < self.best[1].score:
                 self.best = node, verdict
+                self.near_misses.append(self.best)
+        elif self._graph.contains(node) and (
+            not self._confirms or (yield from self.holds(node, verdict))
+        ):
+            self.best = node, verdict
+            self._successes[node] = verdict

@@ -18,13 +18,14 @@ from threadpoolctl import ThreadpoolController
 from textattack_bff.search.graph import Graph
 from textattack_bff.space.space import ROOT, Node
 
-# Set on training reviews.
 _WINDOW = 256
+"""The queries that a fit sees. More give a better fit, at a cost that grows with their square."""
 _NOISE = 0.005
 """What a linear model misses, for each swap between a node and the best, as a share of variance."""
 _HEADROOM = 0.3
 """A confident model's scores level off. This much above the worst one is taken as their ceiling."""
 _HINT_WEIGHT = 2.0
+"""The prior spread of the gradients' weight: higher follows them longer where they mislead."""
 _HINT_FLOOR = 0.05
 """No position is ruled out for having a small gradient."""
 
@@ -34,9 +35,8 @@ class Swaps:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.listed = [
-            (at, word) for at in graph.open_positions(ROOT) for word in graph.options(ROOT, at)
-        ]
+        sites = zip(graph.open_positions(ROOT), graph.locate(ROOT)[1], strict=True)
+        self.listed = [(at, word) for at, site in sites for word in site.words[1:]]
         self.numbers = {swap: number for number, swap in enumerate(self.listed)}
         _, self.firsts, self.position_of, self.counts = np.unique(
             [at for at, _ in self.listed],

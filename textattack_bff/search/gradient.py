@@ -1,8 +1,6 @@
 """A white-box search: a few steps by the gradient, and then the surrogate search with its hints."""
 
 import random
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,28 +13,23 @@ _MAX_STEPS = 4
 """On training reviews, exact queries were worth more than further gradients."""
 
 
-@dataclass(frozen=True)
-class Gradient:
-    undo_swaps: ClassVar[bool] = True
-    needs_gradients: ClassVar[bool] = True
-
-    def __call__(self, graph: Graph, rng: random.Random) -> Steps:
-        swaps = Swaps(graph)
-        if not swaps.listed:
-            return
-        (root_score,) = yield [ROOT]
-        model, node, gradients = EffectModel(swaps, root_score), ROOT, []
-        for _ in range(_MAX_STEPS):
-            gradient = yield GradientAt(node)
-            if gradient is None:
-                break
-            gradients.append(gradient)
-            # One gradient holds only near its own text; their sum holds along the way.
-            node = swaps.most_harmful(np.sum(gradients, axis=0))
-            repeated = node in model.scores
-            model.observe([node], (yield [node]))
-            if repeated:
-                break
-        if gradients:
-            model.take_hints(gradients)
-        yield from search_by_effects(graph, model, rng)
+def gradient_search(graph: Graph, rng: random.Random) -> Steps:
+    swaps = Swaps(graph)
+    if not swaps.listed:
+        return
+    (root_score,) = yield [ROOT]
+    model, node, gradients = EffectModel(swaps, root_score), ROOT, []
+    for _ in range(_MAX_STEPS):
+        gradient = yield GradientAt(node)
+        if gradient is None:
+            break
+        gradients.append(gradient)
+        # One gradient holds only near its own text; their sum holds along the way.
+        node = swaps.most_harmful(np.sum(gradients, axis=0))
+        repeated = node in model.scores
+        model.observe([node], (yield [node]))
+        if repeated:
+            break
+    if gradients:
+        model.take_hints(gradients)
+    yield from search_by_effects(graph, model, rng)

@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from textattack_bff.space.space import Node, Site, with_swap
 
@@ -23,7 +24,10 @@ class Graph(Protocol):
         """The member reached by making the swaps in order, passing over those not allowed."""
 
     def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
-        """A member's columns, and where each of the root's open positions lies in them."""
+        """A member's columns, and where each of the root's open positions lies in them.
+
+        A site may list words that no filter has judged yet, and that `assemble` will pass over.
+        """
 
     def contains(self, node: Node) -> bool: ...
 
@@ -53,7 +57,39 @@ The driver ends a search at its first success or when the budget runs out. Askin
 is free.
 """
 
-Search = Callable[[Graph, random.Random], Steps]
+
+@dataclass(frozen=True)
+class Search:
+    steps: Callable[[Graph, random.Random], Steps]
+    needs_gradients: bool = False
+    """Whether it may yield `GradientAt`."""
+    undo_swaps: bool = False
+    """Whether what is left of the budget goes to making its success smaller."""
+
+
+Result = TypeVar("Result")
+Asking = Generator[list[Any], Any, Result]
+"""Work that yields questions and receives their answers. `interleave` runs it."""
+
+
+class Oracle(Protocol):
+    """The model and the goal, as the driver sees them for one example."""
+
+    def verdicts(self, nodes: list[Node]) -> Asking[list[Verdict]]: ...
+
+    def effects(self, node: Node) -> Asking[Any]:
+        """The answer to `GradientAt`."""
+
+    def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
+        """From the model itself, past any cache."""
+
+    @property
+    def tolerance(self) -> float:
+        """How far rounding can move a score, as a share of its size."""
+
+    @property
+    def labels_only(self) -> bool:
+        """Whether the scores tell nothing but the verdict."""
 
 
 def children(graph: Graph, node: Node, position: int) -> list[Node]:
@@ -66,11 +102,6 @@ def neighbours(graph: Graph, node: Node) -> list[Node]:
 
 def without(graph: Graph, node: Node, swap: tuple[int, str]) -> Node:
     return graph.assemble(each for each in node if each != swap)
-
-
-def needs_gradients(search: Search) -> bool:
-    """Whether a search may yield `GradientAt`, which it declares by an attribute of this name."""
-    return getattr(search, "needs_gradients", False)
 
 
 def best_of(nodes: list[Node]) -> Generator[list[Node], list[float], tuple[float, Node]]:

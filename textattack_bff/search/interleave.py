@@ -1,34 +1,55 @@
 """Advances many examples' searches at once, so that their requests share model batches."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-Question = TypeVar("Question")
-Result = TypeVar("Result")
+from textattack_bff.search.graph import Asking, Result
+
+Answer = Callable[[list[Any]], Any]
+"""Gives one answer for each question, in any iterable."""
 
 
 def interleave(
-    tasks: Iterable[Generator[list[Question], Any, Result]],
-    answer: Callable[[list[Question]], Any],
+    tasks: Iterable[Asking[Result]],
+    answer: Answer,
     width: int,
+    quota: Callable[[], float] = lambda: math.inf,
+    between_steps: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
-    """Keep `width` tasks going, and yield each one's result as it ends.
+    """Keep up to `width` tasks going, and yield each one's result as it ends.
 
-    `answer` gives one answer for each question, in anything that can be sliced.
+    A call of `answer` gets about `quota()` questions, from the oldest tasks first.
     """
     waiting = iter(tasks)
-    replies: list[tuple[Generator[list[Question], Any, Result], Any]] = []
-    while replies := replies + [(task, None) for task in islice(waiting, width - len(replies))]:
-        asking = []
-        for task, reply in replies:
-            try:
-                asking.append((task, task.send(reply)))
-            except StopIteration as end:
-                yield end.value
-        questions = [question for _, asked in asking for question in asked]
-        answers = answer(questions) if questions else []
-        replies, first = [], 0
-        for task, asked in asking:
-            replies.append((task, answers[first : first + len(asked)]))
-            first += len(asked)
+    asking: deque[tuple[Asking[Result], list[Any]]] = deque()
+
+    def advance(task: Asking[Result], reply: Any) -> Iterator[Result]:
+        between_steps()
+        try:
+            asking.append((task, task.send(reply)))
+        except StopIteration as end:
+            yield end.value
+
+    while True:
+        while len(asking) < width and sum(len(asked) for _, asked in asking) < quota():
+            if (task := next(waiting, None)) is None:
+                break
+            yield from advance(task, None)
+        if not asking:
+            return
+        served, questions = [], list[Any]()
+        while asking and len(questions) < quota():
+            served.append(asking.popleft())
+            questions += served[-1][1]
+        answers, unserved = iter(answer(questions) if questions else ()), list(asking)
+        asking.clear()
+        for task, asked in served:
+            yield from advance(task, list(islice(answers, len(asked))))
+        asking.extend(unserved)
+
+
+def run_alone(task: Asking[Result], answer: Answer) -> Result:
+    return next(interleave([task], answer, 1))

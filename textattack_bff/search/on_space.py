@@ -1,71 +1,135 @@
-"""Joins the driver to a stored space and to a victim's logits."""
+"""Joins the driver to a space, a goal and a victim's logits."""
 
+import hashlib
+import math
 import random
-from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
+import torch
 
-from textattack_bff.search.driver import Outcome, drive
-from textattack_bff.search.graph import GradientAt, Search, Verdict
-from textattack_bff.space.space import ROOT, ModelInput, Node, Site, Space, model_input
-
-
-class GradientQuery(NamedTuple):
-    """What each site's options add to the label's margin, to first order, at these columns."""
-
-    columns: dict[str, str]
-    sites: Sequence[Site]
-    label: int
+from textattack_bff.goals.base import Goal
+from textattack_bff.search.driver import GRADIENT_COST, Outcome, drive
+from textattack_bff.search.graph import Asking, Graph, Search, Verdict
+from textattack_bff.search.queries import GradientQuery
+from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
 
 
-Query = ModelInput | GradientQuery
+class ModelTraits(Protocol):
+    """The part of a victim that an oracle reads. Its answers come through `interleave`."""
+
+    @property
+    def mask_token(self) -> str: ...
+
+    @property
+    def tolerance(self) -> float: ...
+
+    @property
+    def labels_only(self) -> bool: ...
+
+    def keys(self, inputs: Sequence[ModelInput]) -> list[Hashable]: ...
 
 
-def margins(logits: np.ndarray, label: int) -> np.ndarray:
-    """How far a class's logit lies above the best of the others.
+class TextGraph(Graph, Protocol):
+    def render(self, node: Node, mask: str = ...) -> dict[str, str]: ...
 
-    With two classes this is the class's log-odds. Unlike a probability it never saturates, and
-    scaling the logits leaves its order as it is, with any number of classes.
+
+def verdicts(goal: Goal, logits: np.ndarray, label: int) -> list[Verdict]:
+    """A verdict's detail is the model's decision. A row of NaN gets the score NaN."""
+    rows = torch.from_numpy(logits)
+    parts = goal.reached(rows, label), goal.margins(rows, label), goal.decisions(rows)
+    return [
+        Verdict(reached and not math.isnan(margin), margin, decision)
+        for reached, margin, decision in zip(*(part.tolist() for part in parts), strict=True)
+    ]
+
+
+@dataclass
+class KnownAnswers:
+    """What a model has said about one example's texts, under hashes of what it read. All JSON.
+
+    A search is a function of its seed and its answers, so with these it can be run again, and
+    further, without asking anything twice.
     """
-    lead: np.ndarray = logits[:, label] - np.delete(logits, label, axis=1).max(axis=1)
-    return lead
+
+    verdicts: dict[str, Sequence[Any]] = field(default_factory=dict)
+    gradients: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def queries(self) -> int:
+        return len(self.verdicts) + GRADIENT_COST * len(self.gradients)
 
 
-def verdicts(logits: np.ndarray, label: int) -> list[Verdict]:
-    """For an untargeted attack. A verdict's detail is the predicted class."""
-    rows = zip(logits.argmax(axis=1).tolist(), margins(logits, label).tolist(), strict=True)
-    return [Verdict(predicted != label, margin, predicted) for predicted, margin in rows]
+class SpaceOracle:
+    """One example under attack by one set of weights."""
 
-
-class Target:
-    """One example under attack by one set of weights. Its searches share the model's answers."""
-
-    def __init__(self, space: Space, label: int, root: Verdict, mask_token: str) -> None:
+    def __init__(
+        self,
+        space: TextGraph,
+        label: int,
+        root: Verdict,
+        goal: Goal,
+        model: ModelTraits,
+        known: KnownAnswers | None = None,
+    ) -> None:
         self.space = space
-        self._label = label
-        self._mask_token = mask_token
-        self._known: dict[Node, Verdict] = {ROOT: root}
+        self.repeats = 0
+        """How many texts went to the model a second time."""
+        self._label, self._root, self._goal, self._model = label, root, goal, model
+        self._known = KnownAnswers() if known is None else known
+        self._known.verdicts.setdefault(self._keys([self._text(ROOT)])[0], root)
+
+    @property
+    def tolerance(self) -> float:
+        return self._model.tolerance
+
+    @property
+    def labels_only(self) -> bool:
+        return self._model.labels_only
 
     def attack(
-        self, search: Search, budget: float, rng: random.Random, undo: bool = True
-    ) -> Generator[list[Query], Any, Outcome]:
+        self,
+        search: Search,
+        budget: float,
+        rng: random.Random,
+        final: bool = True,
+        hopeless: Callable[[Sequence[float]], bool] = lambda _: False,
+    ) -> Asking[Outcome]:
         """Yields queries for `Victim.answers`, and receives what it returns."""
-        driver = drive(search, self.space, self._known[ROOT], budget, rng, undo)
-        try:
-            request = next(driver)
-            while True:
-                if isinstance(request, GradientAt):
-                    (effects,) = yield [
-                        GradientQuery(*self.space.locate(request.node), self._label)
-                    ]
-                    request = driver.send(effects)
-                    continue
-                if unknown := [node for node in request if node not in self._known]:
-                    rendered = (self.space.render(node, self._mask_token) for node in unknown)
-                    logits = np.asarray((yield [model_input(columns) for columns in rendered]))
-                    self._known.update(zip(unknown, verdicts(logits, self._label), strict=True))
-                request = driver.send([self._known[node] for node in request])
-        except StopIteration as end:
-            outcome: Outcome = end.value
-            return outcome
+        return drive(search, self.space, self, self._root, budget, rng, final, hopeless)
+
+    def verdicts(self, nodes: list[Node]) -> Asking[list[Verdict]]:
+        texts, known = [self._text(node) for node in nodes], self._known.verdicts
+        keys = self._keys(texts)
+        if unknown := {key: t for key, t in zip(keys, texts, strict=True) if key not in known}:
+            known.update(zip(unknown, (yield from self._ask(list(unknown.values()))), strict=True))
+        return [Verdict(*known[key]) for key in keys]
+
+    def effects(self, node: Node) -> Asking[Any]:
+        columns, sites = self.space.locate(node)
+        key, known = _short_hash((columns, sites)), self._known.gradients
+        if key not in known:
+            margin = partial(self._goal.margins, label=self._label)
+            (effects,) = yield [GradientQuery(columns, sites, margin)]
+            known[key] = effects.tolist()
+        return np.array(known[key])
+
+    def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
+        self.repeats += times
+        return self._ask([self._text(node)] * times)
+
+    def _text(self, node: Node) -> ModelInput:
+        return model_input(self.space.render(node, self._model.mask_token))
+
+    def _keys(self, texts: list[ModelInput]) -> list[str]:
+        return [_short_hash(key) for key in self._model.keys(texts)]
+
+    def _ask(self, texts: list[ModelInput]) -> Asking[list[Verdict]]:
+        return verdicts(self._goal, np.asarray((yield texts)), self._label)
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.blake2b(repr(value).encode(), digest_size=10).hexdigest()

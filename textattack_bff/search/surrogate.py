@@ -2,8 +2,7 @@
 
 import random
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from more_itertools import chunked
@@ -13,26 +12,24 @@ from textattack_bff.search.effects import EffectModel, Swaps
 from textattack_bff.search.graph import Graph, Steps, without
 from textattack_bff.space.space import ROOT, Node
 
-# Set on training reviews.
 _TEMPERATURE = 0.6
+"""Scales the doubt in each draw: lower trusts the fit, and higher tries more unlikely swaps."""
 _MAX_TEMPERATURE = 1.5
 _PATIENCE = 200
 """Queries without a new best node, before the exact search takes over."""
 _MAX_ROUND = 24
+"""Queries between fits. Fewer waste fewer queries, and cost more fits."""
 _MAX_REPEATS = 40
+"""So many draws of known members mean that sampling has nothing new to offer."""
 
 _Phase = Generator[list[Node], Any, bool]
 
 
-@dataclass(frozen=True)
-class Surrogate:
-    undo_swaps: ClassVar[bool] = True
-
-    def __call__(self, graph: Graph, rng: random.Random) -> Steps:
-        swaps = Swaps(graph)
-        if swaps.listed:
-            (root_score,) = yield [ROOT]
-            yield from search_by_effects(graph, EffectModel(swaps, root_score), rng)
+def surrogate_search(graph: Graph, rng: random.Random) -> Steps:
+    swaps = Swaps(graph)
+    if swaps.listed:
+        (root_score,) = yield [ROOT]
+        yield from search_by_effects(graph, EffectModel(swaps, root_score), rng)
 
 
 def search_by_effects(graph: Graph, model: EffectModel, rng: random.Random) -> Steps:
@@ -80,10 +77,10 @@ def _fresh_members(
 def _descend(graph: Graph, model: EffectModel) -> _Phase:
     """Try single moves from the best node, the likeliest first. Returns whether one helped."""
     start, swaps = model.best, model.swaps
-    undone = [without(graph, start, swap) for swap in start]
-    model.observe(undone, (yield undone))
+    undone = {swap: without(graph, start, swap) for swap in start}
+    model.observe(list(undone.values()), (yield list(undone.values())))
     model.refit()
-    kept = sorted(start, key=lambda swap: -model.scores[without(graph, start, swap)])
+    kept = sorted(start, key=lambda swap: -model.scores[undone[swap]])
     # Put first, a swap replaces the one at its position, or else pushes out the least missed.
     moves = (graph.assemble([swaps.listed[number], *kept]) for number in model.expected().argsort())
     for nodes in chunked((node for node in moves if node not in model.scores), _MAX_ROUND):

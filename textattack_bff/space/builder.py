@@ -1,32 +1,25 @@
 """Texts to spaces: from the store where it has them, through the filters where it does not."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 from textattack_bff.cache import cache_folder
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError, option
 from textattack_bff.space import language
-from textattack_bff.space.candidates import (
-    CANDIDATES_IN_FLIGHT,
-    TEXTS_IN_FLIGHT,
-    Candidates,
-    apply_filters,
-)
+from textattack_bff.space.candidates import Candidates, in_batches, judge_wholly
 from textattack_bff.space.filters.base import Filter
-from textattack_bff.space.filters.question_words import CONTENT_TAGS, content_words
+from textattack_bff.space.filters.question_words import QuestionWordFilter
 from textattack_bff.space.models import knows_only_english
 from textattack_bff.space.named import SPACES
 from textattack_bff.space.natural.narrowing import NATURAL_RULES, Narrower
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.proposers import proposed_swaps
 from textattack_bff.space.space import Position, Space
-from textattack_bff.space.store import Entry, SpaceStore
-from textattack_bff.space.tagger import tagger_identity
-from textattack_bff.space.words import SPLITTER, SplitText, check_length, folded, word_spans
+from textattack_bff.space.store import SpaceStore
+from textattack_bff.space.words import SPLITTER, SplitText, check_length
 
 Columns = Mapping[str, str]
 
@@ -50,14 +43,6 @@ def choose_column(lengths: Mapping[str, int], wanted: str | None) -> str:
 def column_of(columns: Columns, wanted: str | None) -> str:
     """The column to attack in an example that is seen alone."""
     return choose_column({name: len(text) for name, text in columns.items()}, wanted)
-
-
-class _Unbuilt(NamedTuple):
-    """A text whose space will be in the store once the filters have run."""
-
-    columns: Columns
-    column: str
-    key: str
 
 
 class SpaceBuilder:
@@ -119,94 +104,61 @@ class SpaceBuilder:
 
         With no column here or in the options, each text's longest column is the attacked one.
         """
-        filtered = self._filtered_spaces(texts, column or self.options.attack_column)
+        wanted = column or self.options.attack_column
+        filtered = _wholly(self._filtered(columns, column_of(columns, wanted)) for columns in texts)
         if not self._named.natural_only:
             return filtered
-        return (
-            replace(
-                space,
-                positions=_positions(space.columns[space.column], entry),
-                removed={**space.removed, **entry["removed"]},
-            )
-            for space, entry in self.narrower.narrow(filtered)
-        )
+        return _wholly(map(self.narrower.candidates, filtered))
 
-    def _filtered_spaces(self, texts: Iterable[Columns], wanted: str | None) -> Iterator[Space]:
-        waiting: list[Space | _Unbuilt] = []
-        unjudged: dict[str, Candidates] = {}
-        for columns in texts:
-            found = self._look_up(columns, column_of(columns, wanted))
-            waiting.append(found)
-            if isinstance(found, _Unbuilt):
-                unjudged[found.key] = self._candidates(columns, found.column)
-            swaps = sum(len(each.swaps) for each in unjudged.values())
-            if not unjudged or swaps >= CANDIDATES_IN_FLIGHT or len(waiting) >= TEXTS_IN_FLIGHT:
-                yield from self._finish(waiting, unjudged)
-                waiting, unjudged = [], {}
-        yield from self._finish(waiting, unjudged)
+    def candidates(self, columns: Columns, column: str | None = None) -> Candidates:
+        """For judging on demand. The natural rules' candidates are a whole strict space."""
+        filtered = self._filtered(columns, column_of(columns, column or self.options.attack_column))
+        return self.narrower.candidates(filtered.whole()) if self._named.natural_only else filtered
 
-    def _look_up(self, columns: Columns, column: str) -> Space | _Unbuilt:
-        if found := self.foreign_language(columns[column]):
-            _check_lengths(columns)
-            words = len(word_spans(columns[column]))
-            limit = self._named.limit(self.options, words)
-            return Space(dict(columns), column, (), words, limit, foreign_language=found)
+    def proposed(self, columns: Columns, column: str) -> Space:
+        """Before any filter."""
+        return self._filtered(columns, column).unjudged
+
+    def _filtered(self, columns: Columns, column: str) -> Candidates:
+        for name, content in columns.items():
+            check_length(content, f"the column {name!r}")
+        text, foreign = SplitText(columns[column]), self.foreign_language(columns[column])
+        limit = self._named.limit(self.options, len(text))
+        blank = Space(dict(columns), column, (), len(text), limit, foreign_language=foreign)
         key = self._key(columns, column)
-        entry = self.store.get(key)
-        return self._load(columns, column, entry) if entry else _Unbuilt(columns, column, key)
+        if foreign:
+            return Candidates(blank, tuple, {}, self.store, key)
+        filters = dict(self.filters)
+        if self._has_question(columns):
+            questions = tuple(columns[name] for name in columns if name != column)
+            filters = {"question words": QuestionWordFilter(questions), **filters}
+        return Candidates(blank, partial(self._positions, text), filters, self.store, key)
+
+    def _positions(self, text: SplitText) -> tuple[Position, ...]:
+        swaps = proposed_swaps(self.proposers.values(), text)
+        return tuple(
+            Position(start, end, text.text[start:end], tuple(each.replacement for each in own))
+            for (start, end), own in groupby(swaps, lambda swap: (swap.start, swap.end))
+        )
 
     def _has_question(self, columns: Columns) -> bool:
         return self._named.keeps_question_words and len(columns) > 1
 
     @cached_property
     def _question_rule(self) -> object:
-        return [tagger_identity(), CONTENT_TAGS]
+        return QuestionWordFilter(()).identity()
 
     def _key(self, columns: Columns, column: str) -> str:
         question_rule = self._question_rule if self._has_question(columns) else None
         place = list(columns).index(column)
         return digest([self._filtered_fingerprint, question_rule, list(columns.values()), place])
 
-    def _candidates(self, columns: Columns, column: str) -> Candidates:
-        _check_lengths(columns)
-        text = SplitText(columns[column])
-        swaps = proposed_swaps(self.proposers.values(), text)
-        candidates = Candidates(len(text), swaps)
-        if self._has_question(columns):
-            protected = content_words(columns[name] for name in columns if name != column)
-            candidates.keep("question words", (folded(s.word) not in protected for s in swaps))
-        return candidates
 
-    def _finish(
-        self, waiting: Sequence[Space | _Unbuilt], unjudged: Mapping[str, Candidates]
-    ) -> Iterator[Space]:
-        if unjudged:
-            apply_filters(self.filters, list(unjudged.values()))
-            self.store.put({key: each.store_entry() for key, each in unjudged.items()})
-        for each in waiting:
-            if isinstance(each, Space):
-                yield each
-            else:
-                # Read back, so that processes that built one text at once agree on its space.
-                yield self._load(each.columns, each.column, self.store.get(each.key))
-
-    def _load(self, columns: Columns, column: str, entry: Entry) -> Space:
-        positions = _positions(columns[column], entry)
-        limit = self._named.limit(self.options, entry["words"])
-        return Space(dict(columns), column, positions, entry["words"], limit, entry["removed"])
+def _wholly(texts: Iterable[Candidates]) -> Iterator[Space]:
+    for batch in in_batches(texts):
+        judge_wholly(batch)
+        yield from (each.whole() for each in batch)
 
 
 def _models_of(filters: Iterable[Filter]) -> set[str]:
     return {name for each in filters for name in each.models()}
-
-
-def _check_lengths(columns: Columns) -> None:
-    for name, content in columns.items():
-        check_length(content, f"the column {name!r}")
-
-
-def _positions(text: str, entry: Entry) -> tuple[Position, ...]:
-    return tuple(
-        Position(start, end, text[start:end], tuple(synonyms))
-        for start, end, synonyms in entry["positions"]
-    )

@@ -1,39 +1,236 @@
-"""A text's candidate swaps on their way through the filters."""
+"""A text's candidate swaps, and what the filters have said of them so far."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, groupby
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 
+from more_itertools import constrained_batches
+
+from textattack_bff.digests import digest
 from textattack_bff.space.filters.base import Filter
-from textattack_bff.space.store import Entry
-from textattack_bff.space.words import Swap
+from textattack_bff.space.space import Position, Space
+from textattack_bff.space.store import Entry, SpaceStore
+from textattack_bff.space.words import SplitText, Swap
 
 # More at once fill the models' batches better, and a kill loses more.
 CANDIDATES_IN_FLIGHT = 600
 TEXTS_IN_FLIGHT = 64
 
+_LATE_FROM_WORDS = {"perplexity": 60}
+"""In a text this long, such a filter costs much for even one swap, and refuses few."""
+_FIRST_PART = 16
 
-@dataclass
+ACCEPTED, REFUSED, UNJUDGED = "+-."
+
+Choice = tuple[int, str]
+"""A swap, as a position's index among the unjudged ones and its replacement."""
+
+
 class Candidates:
-    word_count: int
-    swaps: list[Swap]
-    """Those that no filter has refused yet, in the text's order."""
-    removed: dict[str, int] = field(default_factory=dict)
+    """The store saves work and nothing else: no answer here depends on what it held."""
 
-    def keep(self, filter_name: str, verdicts: Iterable[bool]) -> None:
-        kept = list(compress(self.swaps, verdicts))
-        self.removed[filter_name] = len(self.swaps) - len(kept)
-        self.swaps = kept
+    def __init__(
+        self,
+        blank: Space,
+        propose: Callable[[], tuple[Position, ...]],
+        filters: Mapping[str, Filter],
+        store: SpaceStore,
+        key: str,
+    ) -> None:
+        """`blank` is the text's space but for its positions."""
+        self.filters = filters
+        self._blank, self._propose, self._store, self._key = blank, propose, store, key
+        self._verdicts_key = digest([key, "verdicts"])
+        self._finished: Entry | None = store.get(key) if filters else None
+        self._unsaved = False
 
-    def store_entry(self) -> Entry:
-        by_span = groupby(self.swaps, lambda swap: (swap.start, swap.end))
-        positions = [[*span, [swap.replacement for swap in swaps]] for span, swaps in by_span]
-        return {"words": self.word_count, "positions": positions, "removed": self.removed}
+    @cached_property
+    def unjudged(self) -> Space:
+        return replace(self._blank, positions=self._propose())
+
+    @cached_property
+    def early_filters(self) -> list[str]:
+        """Those that are worth asking before the model is. The others judge only a success."""
+        words = self._blank.words
+        return [name for name in self.filters if words < _LATE_FROM_WORDS.get(name, words + 1)]
+
+    @property
+    def is_judged(self) -> bool:
+        return self._finished is not None or not self.filters
+
+    @property
+    def cost(self) -> int:
+        """At most how many swaps the filters have still to see."""
+        return 0 if self.is_judged else len(self._numbers)
+
+    def verdict(self, choice: Choice, names: Collection[str]) -> bool | None:
+        """Whether a swap passes these filters; None if that is not known yet."""
+        if self._finished is not None:
+            if choice in self._members:
+                return True
+            if all(name in names for name, count in self._finished["removed"].items() if count):
+                return False
+        if not names:
+            return True
+        marks = [self._marks[name][self._numbers[choice]] for name in names]
+        return False if REFUSED in marks else None if UNJUDGED in marks else True
+
+    def judge(self, choices: Iterable[Choice], names: Sequence[str]) -> None:
+        _judge([(self, list(choices))], names)
+
+    def whole(self) -> Space:
+        if not self.filters:
+            return self.unjudged
+        judge_wholly([self])
+        assert self._finished is not None
+        text = self._blank.columns[self._blank.column]
+        positions = tuple(
+            Position(start, end, text[start:end], tuple(synonyms))
+            for start, end, synonyms in self._finished["positions"]
+        )
+        removed = {**self._blank.removed, **self._finished["removed"]}
+        return replace(self._blank, positions=positions, removed=removed)
+
+    def growing_parts(self) -> Iterator[Space]:
+        """Parts of the whole space, from the text's start and ever larger. The last is all."""
+        if not self.is_judged:
+            # One swap of a position, and then the next position, gives the most members.
+            firsts = [(at, each.synonyms[0]) for at, each in enumerate(self.unjudged.positions)]
+            count = _FIRST_PART
+            while count < len(firsts):
+                self.judge(firsts[:count], list(self.filters))
+                yield self._space_of(c for c in firsts[:count] if self.verdict(c, self.filters))
+                count *= 2
+        yield self.whole()
+
+    def unrefused(self) -> Space:
+        """The whole space, and whatever may yet turn out to lie in it."""
+        if self.is_judged:
+            return self.whole()
+        return self._space_of(
+            c for c in self._numbers if self.verdict(c, self.filters) is not False
+        )
+
+    def save(self) -> None:
+        _save([self], {})
+
+    @cached_property
+    def _numbers(self) -> dict[Choice, int]:
+        positions = enumerate(self.unjudged.positions)
+        choices = ((at, word) for at, position in positions for word in position.synonyms)
+        return {choice: number for number, choice in enumerate(choices)}
+
+    @cached_property
+    def _marks(self) -> dict[str, list[str]]:
+        """For each filter, its verdict on each candidate."""
+        stored = self._store.get(self._verdicts_key) or {}
+        return {
+            name: list(stored.get(name, UNJUDGED * len(self._numbers))) for name in self.filters
+        }
+
+    @cached_property
+    def _members(self) -> set[Choice]:
+        index_of = {position.start: at for at, position in enumerate(self.unjudged.positions)}
+        positions = self.whole().positions
+        return {(index_of[each.start], word) for each in positions for word in each.synonyms}
+
+    @cached_property
+    def _text(self) -> SplitText:
+        return SplitText(self._blank.columns[self._blank.column])
+
+    def _swap(self, choice: Choice) -> Swap:
+        position = self.unjudged.positions[choice[0]]
+        return Swap(self._text, position.start, position.end, choice[1])
+
+    def _space_of(self, choices: Iterable[Choice]) -> Space:
+        positions = tuple(
+            self.unjudged.positions[at]._replace(synonyms=tuple(word for _, word in own))
+            for at, own in groupby(choices, itemgetter(0))
+        )
+        return replace(self._blank, positions=positions)
+
+    def _entry(self) -> Entry:
+        """Once every candidate is judged. A refusal is put down to the first filter to give it."""
+        left, removed = list(self._numbers), {}
+        for name in self.filters:
+            kept = [each for each in left if self._marks[name][self._numbers[each]] == ACCEPTED]
+            left, removed[name] = kept, len(left) - len(kept)
+        positions = [[at.start, at.end, at.synonyms] for at in self._space_of(left).positions]
+        return {"words": len(self._text), "positions": positions, "removed": removed}
 
 
-def apply_filters(filters: Mapping[str, Filter], texts: Sequence[Candidates]) -> None:
-    """Each filter sees all the texts' remaining swaps at once."""
-    for name, each in filters.items():
-        verdicts = iter(each.accepts([swap for text in texts for swap in text.swaps]))
-        for text in texts:
-            text.keep(name, [next(verdicts) for _ in text.swaps])
+def in_batches(texts: Iterable[Candidates]) -> Iterator[Sequence[Candidates]]:
+    return constrained_batches(
+        texts, CANDIDATES_IN_FLIGHT, TEXTS_IN_FLIGHT, lambda each: each.cost, strict=False
+    )
+
+
+def judge_wholly(texts: Sequence[Candidates]) -> None:
+    """Finish and store the spaces of texts that have the same filters and store."""
+    waiting = [each for each in texts if not each.is_judged]
+    if not waiting:
+        return
+    _judge([(each, list(each._numbers)) for each in waiting], list(waiting[0].filters))
+    _save(waiting, {each._key: each._entry() for each in waiting})
+    for each in waiting:
+        # Read back, so that processes that built one text at once agree on its space.
+        each._finished = each._store.get(each._key)
+
+
+def judge_until_refusal(texts: Sequence[Candidates]) -> list[bool]:
+    """For each of some texts with the same filters: whether all its candidates pass them all."""
+    names = list(texts[0].filters)
+
+    def open_swaps() -> list[tuple[Candidates, list[Choice]]]:
+        """Of the texts that no refusal has settled."""
+        found = ((text, {c: text.verdict(c, names) for c in text._numbers}) for text in texts)
+        return [
+            (text, [choice for choice, verdict in verdicts.items() if verdict is None])
+            for text, verdicts in found
+            if False not in verdicts.values() and None in verdicts.values()
+        ]
+
+    for name in names[:-1]:
+        _judge(open_swaps(), [name])
+    # The last filter is the costliest, so it sees one swap of each text, then two, then four.
+    count = 1
+    while waiting := open_swaps():
+        _judge([(text, choices[:count]) for text, choices in waiting], names)
+        count *= 2
+    _save(texts, {})
+    return [all(text.verdict(choice, names) for choice in text._numbers) for text in texts]
+
+
+def _judge(wanted: list[tuple[Candidates, list[Choice]]], names: Sequence[str]) -> None:
+    """Each filter sees at once all the swaps that the ones before it have passed."""
+    for name in names:
+        # By the rule itself, since the question words differ from text to text.
+        by_rule: dict[Filter, list[tuple[Candidates, Choice]]] = defaultdict(list)
+        for text, choices in wanted:
+            for choice in choices:
+                if text._marks[name][text._numbers[choice]] == UNJUDGED:
+                    by_rule[text.filters[name]].append((text, choice))
+        for rule, group in by_rule.items():
+            verdicts = rule.accepts([text._swap(choice) for text, choice in group])
+            for (text, choice), accepted in zip(group, verdicts, strict=True):
+                text._marks[name][text._numbers[choice]] = ACCEPTED if accepted else REFUSED
+                text._unsaved = True
+        wanted = [
+            (text, [c for c in choices if text._marks[name][text._numbers[c]] == ACCEPTED])
+            for text, choices in wanted
+        ]
+
+
+def _save(texts: Sequence[Candidates], finished: Mapping[str, Entry]) -> None:
+    verdicts = {
+        each._verdicts_key: {name: "".join(marks) for name, marks in each._marks.items()}
+        for each in texts
+        if each._unsaved
+    }
+    if verdicts or finished:
+        texts[0]._store.put(finished, replacing=verdicts)
+    for each in texts:
+        each._unsaved = False

@@ -1,4 +1,4 @@
-"""Finished spaces, kept in SQLite. The format is described in docs/space.md."""
+"""Finished spaces and filters' verdicts, kept in SQLite. docs/space.md has the format."""
 
 import json
 import sqlite3
@@ -66,14 +66,12 @@ class SpaceStore:
             raise self._damaged("an entry fails its checksum")
         return json.loads(value)
 
-    def put(self, entries: Mapping[str, Any]) -> None:
-        values = {key: json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
+    def put(self, entries: Mapping[str, Any], replacing: Mapping[str, Any] | None = None) -> None:
+        """Of `entries`, the first value to be stored under a key stays."""
         with self._connection() as database:
             database.execute("BEGIN IMMEDIATE")
-            database.executemany(
-                "INSERT OR IGNORE INTO spaces VALUES (?, ?, ?)",
-                [(key, value, zlib.crc32(value.encode())) for key, value in values.items()],
-            )
+            database.executemany("INSERT OR IGNORE INTO spaces VALUES (?, ?, ?)", _rows(entries))
+            database.executemany("REPLACE INTO spaces VALUES (?, ?, ?)", _rows(replacing or {}))
             database.execute("COMMIT")
 
     @contextmanager
@@ -96,3 +94,8 @@ class SpaceStore:
 
 def _is_blank(database: sqlite3.Connection) -> bool:
     return database.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+
+
+def _rows(entries: Mapping[str, Any]) -> list[tuple[str, str, int]]:
+    values = {key: json.dumps(entry, separators=(",", ":")) for key, entry in entries.items()}
+    return [(key, value, zlib.crc32(value.encode())) for key, value in values.items()]

@@ -1,9 +1,11 @@
 """In a pair, the content words of the other column stay as they are (A.2, step 3)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from textattack_bff.space.tagger import load_tagger
-from textattack_bff.space.words import folded, word_spans
+from textattack_bff.space.tagger import TAGGER, load_tagger, tagger_identity
+from textattack_bff.space.words import Swap, folded, word_spans
 
 CONTENT_TAGS = ("NOUN", "PROPN", "VERB", "ADJ", "ADV")
 """The union of the lists in §5.1 and A.2, which differ."""
@@ -20,3 +22,22 @@ def content_words(questions: Iterable[str]) -> set[str]:
             if any(token.pos_ in CONTENT_TAGS for token in tokens):
                 found.add(folded(text[start:end]))
     return found
+
+
+@dataclass(frozen=True)
+class QuestionWordFilter:
+    questions: tuple[str, ...]
+    """The columns that are not attacked."""
+
+    def models(self) -> set[str]:
+        return {TAGGER}
+
+    def identity(self) -> object:
+        return [tagger_identity(), CONTENT_TAGS]
+
+    def accepts(self, swaps: Sequence[Swap]) -> list[bool]:
+        return [folded(swap.word) not in self._protected for swap in swaps]
+
+    @cached_property
+    def _protected(self) -> set[str]:
+        return content_words(self.questions)

@@ -1,0 +1,76 @@
+"""The flags of `robustness` and `build-space`. A command's code is imported only when it runs."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from textattack_bff.cli import flags
+from textattack_bff.evaluation.plan import PRESETS
+from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
+from textattack_bff.search.registry import SEARCHES
+
+NAMES = ("robustness", "build-space")
+
+
+@dataclass(frozen=True)
+class _Command:
+    module: str
+
+    def run(self, args: Namespace) -> None:
+        import_module(self.module).run(args)
+
+
+def register(subparsers: Any) -> None:
+    _add_robustness_flags(
+        subparsers.add_parser(
+            "robustness", help="measure a classifier's robust accuracy, with a report"
+        )
+    )
+    _add_build_space_flags(
+        subparsers.add_parser("build-space", help="compute and store each text's synonym space")
+    )
+
+
+def _add_robustness_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(func=_Command("textattack_bff.cli.robustness"))
+    parser.add_argument(
+        "--attacks",
+        nargs="+",
+        default="standard",
+        help=f"a list from {', '.join([*PRESETS, *SEARCHES])}; standard by default",
+    )
+    parser.add_argument("--compare", action="store_true", help="run every attack on every example")
+    parser.add_argument(
+        "-q",
+        "--query-budget",
+        type=int,
+        default=DEFAULT_BUDGET,
+        help="for each attack on each example; %(default)s by default",
+    )
+    parser.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help="stop then, and write what is known"
+    )
+    parser.add_argument(
+        "--fail-under",
+        type=float,
+        metavar="X",
+        help="exit with 1 if robust accuracy (a guard's robust recall) is below X, such as 0.8",
+    )
+    parser.add_argument("--output-dir", help="a run that is there already is continued or extended")
+    parser.add_argument("--random-seed", type=int, default=DEFAULT_SEED)
+    parser.add_argument("--model-batch-size", type=int, help="the most texts in one batch")
+    flags.add_model_flags(parser)
+    flags.add_data_flags(parser)
+    flags.add_file_flags(parser)
+    flags.add_goal_flags(parser)
+    flags.add_space_flags(parser)
+
+
+def _add_build_space_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(func=_Command("textattack_bff.cli.build_space"))
+    parser.add_argument("--export", help="also write the spaces to this JSONL file")
+    parser.add_argument("--random-seed", type=int, default=DEFAULT_SEED, help="for --shuffle")
+    flags.add_data_flags(parser)
+    flags.add_file_flags(parser)
+    flags.add_space_flags(parser)

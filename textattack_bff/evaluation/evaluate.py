@@ -1,0 +1,87 @@
+"""`textattack robustness` as a function."""
+
+import inspect
+import logging
+import os
+import signal
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Unpack
+
+from textattack_bff.data.selection import Selection
+from textattack_bff.data.sources import load_source
+from textattack_bff.errors import InputError
+from textattack_bff.evaluation.plan import make_plan
+from textattack_bff.evaluation.result import RobustnessResult
+from textattack_bff.evaluation.settings import AttackKeywords, Settings, goal_and_space
+from textattack_bff.evaluation.stopping import SIGNALS, Stopper
+from textattack_bff.evaluation.wording import headline
+from textattack_bff.runs.processes import processes, refusing_together, require_all_ranks
+from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate_robustness(
+    model: Any,
+    dataset: Any,
+    *,
+    output_dir: str | os.PathLike[str] | None = None,
+    attacks: str | Sequence[str] = "standard",
+    query_budget: int = DEFAULT_BUDGET,
+    random_seed: int = DEFAULT_SEED,
+    compare: bool = False,
+    time_limit: float | None = None,
+    num_examples: int | None = None,
+    num_examples_offset: int = 0,
+    shuffle: bool = False,
+    filter_by_labels: Sequence[int | str] | None = None,
+    text_columns: str | Sequence[str] | None = None,
+    label_column: str | None = None,
+    label_names: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    model_batch_size: int | None = None,
+    **keywords: Unpack[AttackKeywords],
+) -> RobustnessResult:
+    """Measure a classifier's robust accuracy, and return what summary.json holds.
+
+    Args:
+        model: a name or folder, `(model, tokenizer)`, a pipeline of transformers or scikit-learn,
+            a TextAttack wrapper, or a function from a list of texts to their scores.
+        dataset: a file's path, a DataFrame, a `datasets` or TextAttack data set, or a list of
+            (text, label) pairs. With `no_labels`, a list of texts will do.
+        output_dir: receives summary.json, examples.jsonl and report.html, and lets a run go on
+            after a stop, or be extended.
+
+    The other keywords are the options of `textattack robustness`.
+    """
+    stopper = Stopper(time_limit)
+    own = list(inspect.signature(evaluate_robustness).parameters)
+    goal, space = goal_and_space(keywords, own)
+    seed = random_seed if shuffle else None
+    settings = Settings(
+        make_plan(attacks, query_budget, random_seed, compare),
+        goal,
+        space,
+        Selection(num_examples, num_examples_offset, seed, filter_by_labels),
+        label_names,
+        model_batch_size,
+    )
+    require_all_ranks()
+    if output_dir is None and processes().num_processes > 1:
+        raise InputError("several processes need an output_dir that they share")
+    with refusing_together():
+        source = load_source(
+            dataset, text_columns, label_column, labelled=not goal.no_labels, encoding=encoding
+        )
+    with nullcontext(output_dir) if output_dir else tempfile.TemporaryDirectory() as name:
+        folder = Path(name).expanduser()
+        result = RobustnessResult(settings.run(model, source, folder, stopper), folder)
+    if stopper.cause in SIGNALS:
+        more = f" Call again to go on in {output_dir}." if output_dir else ""
+        logger.warning("%s.%s", headline(result), more)
+        # The signal was meant for the whole program, and was only held back to save the run.
+        signal.raise_signal(SIGNALS[stopper.cause])
+    return result

@@ -1,0 +1,72 @@
+"""Shows a run's current bounds, and how long it may still take."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from tqdm.auto import tqdm
+
+from textattack_bff.evaluation.pace import Pace
+from textattack_bff.evaluation.records import HOLDING, STATUSES, Entry
+from textattack_bff.evaluation.run_folder import Standing
+from textattack_bff.goals.base import Goal
+from textattack_bff.goals.evasion import Evasion
+from textattack_bff.runs.processes import processes
+
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
+
+
+class RoundBar:
+    """Of several processes the first shows its own share, and learns the rest between rounds."""
+
+    def __init__(
+        self,
+        rounds: Sequence[str],
+        number: int,
+        count: int,
+        standings: Mapping[int, Standing],
+        pace: Pace,
+        goal: Goal,
+    ) -> None:
+        self._standings, self._pace, self._goal = standings, pace, goal
+        self._figure = "robust recall" if isinstance(goal, Evasion) else "robust"
+        self._statuses = Counter(e.status for e in standings.values() if self._shows(e.label))
+        later = (each for each in standings.values() if (each.next_round or 0) > number)
+        self._deferred = sum(each.queries_left for each in later) / processes().num_processes
+        self._newly_deferred = 0
+        name = f"Round {number + 1} of {len(rounds)}, {rounds[number]}"
+        self._bar = tqdm(
+            desc=name if len(rounds) > 1 else "Attacking",
+            total=count,
+            smoothing=0,
+            bar_format=_FORMAT,
+            disable=not processes().is_main_process,
+        )
+
+    def update(self, entry: Entry) -> None:
+        record, progress = entry
+        if self._shows(record["label"]):
+            self._statuses[record["status"]] += 1
+            if record["id"] in self._standings:
+                self._statuses[self._standings[record["id"]].status] -= 1
+        if progress.next_round is not None:
+            self._newly_deferred += progress.queries_left
+        self._bar.set_postfix_str(self._bounds() + self._later(), refresh=False)
+        self._bar.update()
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _shows(self, label: int) -> bool:
+        """A guard's bounds are of its harmful rows."""
+        return not isinstance(self._goal, Evasion) or self._goal.applies_to(label)
+
+    def _bounds(self) -> str:
+        counted = max(1, sum(self._statuses[status] for status in STATUSES))
+        upper = sum(self._statuses[status] for status in HOLDING) / counted
+        return f"{self._figure} {self._statuses['proven'] / counted:.1%} to {upper:.1%}"
+
+    def _later(self) -> str:
+        """If the rest of this round goes as its start did, and no survivor falls early."""
+        queries = self._deferred + self._newly_deferred * self._bar.total / (self._bar.n + 1)
+        seconds = self._pace.seconds_for(queries)
+        return f", then up to about {tqdm.format_interval(seconds)}" if seconds >= 1 else ""

@@ -1,0 +1,53 @@
+"""Ends a run between two steps, on a time limit, Ctrl-C or SIGTERM."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from textattack_bff.errors import InputError, option
+
+TIME_LIMIT = "time limit"
+SIGNALS = {"Ctrl-C": signal.SIGINT, "SIGTERM": signal.SIGTERM}
+"""By the names that a summary's `stopped_by` gives them."""
+
+
+class Stopped(Exception):
+    pass
+
+
+class Stopper:
+    def __init__(self, time_limit: float | None) -> None:
+        if time_limit is not None and not time_limit > 0:
+            raise InputError(f"{option('time_limit')} must be above 0 seconds, not {time_limit}")
+        self.cause: str | None = None
+        self._deadline = time.monotonic() + (time_limit or math.inf)
+
+    def check(self) -> None:
+        if self.cause is None and time.monotonic() > self._deadline:
+            self.cause = TIME_LIMIT
+        if self.cause:
+            raise Stopped
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """A first signal asks for a stop. A second one does what it would have done without us."""
+        # Python lets only its main thread handle signals.
+        heard = SIGNALS if threading.current_thread() is threading.main_thread() else {}
+        earlier = {number: signal.getsignal(number) for number in heard.values()}
+        earlier = {n: each for n, each in earlier.items() if each not in (None, signal.SIG_IGN)}
+
+        def request(number: int, _: Any) -> None:
+            self.cause = next(name for name, each in SIGNALS.items() if each == number)
+            signal.signal(number, earlier[signal.Signals(number)])
+
+        for number in earlier:
+            signal.signal(number, request)
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)

@@ -1,0 +1,89 @@
+"""The attacks on one example, which share its model's answers and its filters' verdicts."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from textattack_bff.goals.base import Goal
+from textattack_bff.runs.searches import Attackable
+from textattack_bff.search.driver import Outcome, example_rng
+from textattack_bff.search.graph import Asking
+from textattack_bff.search.on_space import KnownAnswers, SpaceOracle, TextGraph
+from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.candidates import Candidates
+from textattack_bff.space.on_demand import OnDemandSpace
+from textattack_bff.space.space import Space
+from textattack_bff.victim.base import Victim
+
+
+class Trial:
+    def __init__(
+        self,
+        started: Attackable,
+        candidates: Candidates,
+        victim: Victim,
+        goal: Goal,
+        seed: int,
+        known: KnownAnswers,
+    ) -> None:
+        self.original = started.original
+        self.candidates = candidates
+        self.has_gradients = victim.has_gradients()
+        self.outcomes: dict[str, Outcome] = {}
+        self.spaces: dict[str, Space] = {}
+        """For each attack, the space whose positions its nodes number."""
+        self.steady = True
+        self.repeats = 0
+        self._example, self._victim, self._goal = started.example, victim, goal
+        self._seed, self._known = seed, known
+
+    @cached_property
+    def unjudged(self) -> Space:
+        """Every candidate that the model could read, whatever the filters will say."""
+        return self._victim.visible(self.candidates.unjudged)
+
+    @cached_property
+    def whole(self) -> Space:
+        return self._victim.visible(self.candidates.whole())
+
+    @property
+    def settled(self) -> bool:
+        reasons = {outcome.stop_reason for outcome in self.outcomes.values()}
+        return bool(reasons & {"success", "exhausted", "unsteady", "untested"})
+
+    def closest_miss(self) -> tuple[dict[str, str], float]:
+        name, outcome = min(self.outcomes.items(), key=lambda item: item[1].verdict.score)
+        return self.spaces[name].render(outcome.node), outcome.verdict.score
+
+    def fits(self, budget: int) -> bool:
+        """Whether the space has no more members than this. It judges only enough to tell."""
+        # Positions at the start are read by any model, so they can show that the space is large.
+        for judged in self.candidates.growing_parts():
+            if self._victim.visible(judged).size(at_most=budget + 1) > budget:
+                return False
+        return True
+
+    def attack_whole(self, name: str, budget: int) -> Asking[Outcome]:
+        return self._attack(name, self.whole, self.whole, budget, lambda _: False)
+
+    def attack_on_demand(
+        self, name: str, budget: int, hopeless: Callable[[Sequence[float]], bool]
+    ) -> Asking[Outcome]:
+        graph = OnDemandSpace(self.candidates, self.unjudged)
+        return self._attack(name, graph, self.unjudged, budget, hopeless)
+
+    def _attack(
+        self,
+        name: str,
+        graph: TextGraph,
+        numbering: Space,
+        budget: int,
+        hopeless: Callable[[Sequence[float]], bool],
+    ) -> Asking[Outcome]:
+        label, columns = self._example.label, self._example.columns
+        oracle = SpaceOracle(graph, label, self.original, self._goal, self._victim, self._known)
+        rng = example_rng(self._seed, *columns.values())
+        outcome = yield from oracle.attack(SEARCHES[name], budget, rng, hopeless=hopeless)
+        self.outcomes[name], self.spaces[name] = outcome, numbering
+        self.steady &= outcome.steady
+        self.repeats += oracle.repeats
+        return outcome

@@ -1,0 +1,40 @@
+"""Why nothing in a text can change, and the refusal of a run in which that is the rule."""
+
+from collections import Counter
+
+from textattack_bff.errors import InputError, option
+from textattack_bff.space.space import Space
+
+CAUSES = {
+    "language": "the text is not in English",
+    "dictionary": "the dictionary has no synonym for any of its words",
+    "filters": "the filters refuse every swap",
+    "truncation": "every word that could change lies past the model's length limit",
+}
+
+
+def cause_of(space: Space) -> str:
+    """For a space with no position that the model can read."""
+    if space.foreign_language:
+        return "language"
+    if space.positions:
+        return "truncation"
+    return "filters" if any(space.removed.values()) else "dictionary"
+
+
+def refuse_if_mostly_untested(causes: Counter[str], attacked: int) -> None:
+    """`causes` counts the untested ones among the examples that were to be attacked."""
+    if 2 * causes.total() <= attacked:
+        return
+    ((cause, _),) = causes.most_common(1)
+    column = f"{option('text_columns')} and {option('attack_column')}"
+    advice = {
+        "language": f"give a dictionary for its language as {option('synonyms')}",
+        "dictionary": f"check the language, {option('synonyms')}, {column}",
+        "filters": f"check the language, {option('space_filters')} and {option('space')}",
+        "truncation": f"check {column}",
+    }
+    raise InputError(
+        f"{causes.total()} of {attacked} correctly classified examples are untested, so a robust "
+        f"accuracy would mean nothing: {CAUSES[cause]}; {advice[cause]}"
+    )

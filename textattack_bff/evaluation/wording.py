@@ -1,0 +1,143 @@
+"""A summary in words, the same in the terminal and in the report."""
+
+from typing import Any, NamedTuple
+
+from textattack_bff.evaluation.untested import CAUSES
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float | None
+    note: str = ""
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def main_figure(summary: dict[str, Any]) -> Figure:
+    """The upper bound that a run is quoted and judged by."""
+    if "guard" in summary:
+        name = "Stability of the flags" if summary["no_labels"] else "Robust recall"
+        return _with_interval(name, summary["guard"], "robust_recall")
+    return _upper_bound(summary, summary["no_labels"])
+
+
+def figures(summary: dict[str, Any]) -> list[Figure]:
+    if "guard" not in summary:
+        return _class_figures(summary, summary["no_labels"])
+    guard = summary["guard"]
+    before = [
+        Figure("Recall", guard["recall"], f"of {guard['harmful']:,} harmful texts"),
+        Figure("False-positive rate", guard["false_positive_rate"], "of the harmless texts"),
+    ]
+    proven = Figure("Proven to stay flagged", guard["proven_recall"], "lower bound")
+    return [*([] if summary["no_labels"] else before), main_figure(summary), proven]
+
+
+def class_table(summary: dict[str, Any]) -> list[list[str]]:
+    """With its header. Classes that the rows do not hold are left out."""
+    header = [each.name for each in _class_figures(summary, summary["no_labels"])]
+    rows = [["Class", "Examples", *header]]
+    for name, part in summary["classes"].items():
+        if part["examples"]:
+            values = [percent(each.value) for each in _class_figures(part, summary["no_labels"])]
+            if part["statuses"].get("skipped"):
+                values[-2:] = ["not attacked", ""]
+            rows.append([name, f"{part['examples']:,}", *values])
+    return rows
+
+
+def attack_table(summary: dict[str, Any]) -> list[list[str]]:
+    rows = [["Attack", "Attacked", "Broken", "Success", "Mean queries"]]
+    for name, attack in summary["attacks"].items():
+        queries = f"{attack['mean_queries']:,.0f}" if attack["attacked"] else "n/a"
+        counts = f"{attack['attacked']:,}", f"{attack['broken']:,}"
+        rows.append([name, *counts, percent(attack["success_rate"]), queries])
+    return rows
+
+
+def headline(summary: dict[str, Any]) -> str:
+    figure = main_figure(summary)
+    sentence = f"{figure.name}: {percent(figure.value)}"
+    if "guard" in summary:
+        texts = "texts that it flags" if summary["no_labels"] else "harmful texts that it catches"
+        rate = summary["guard"]["evasion_rate"]
+        sentence = f"{percent(rate)} of the {texts} can be made to pass"
+        if rate is None:
+            sentence = "It catches no harmful text, so there is nothing to evade"
+    elif "target" in summary:
+        target = summary["target"]
+        sentence = (
+            f"{percent(target['success_rate'])} of the {target['attacked']:,} attacked texts "
+            f"can be pushed into the class {target['class']}"
+        )
+    if not summary["examples"]:
+        sentence = "No example was finished"
+    return sentence if summary["complete"] else f"{sentence} (incomplete run)"
+
+
+def subject(summary: dict[str, Any]) -> str:
+    """What was measured, on what."""
+    split = f", split {summary['split']}" if summary["split"] else ""
+    label = summary["label_column"] and f", labels from {summary['label_column']}"
+    if summary["no_labels"]:
+        label = ", labelled by the model itself"
+    texts = " and ".join(summary["text_columns"])
+    return f"{summary['model_name']} on {summary['data']}{split}: texts from {texts}{label or ''}"
+
+
+def notes(summary: dict[str, Any]) -> list[str]:
+    """What the figures include and leave out."""
+    found, counted_as = [], "stable" if summary["no_labels"] else "robust"
+    if not summary["complete"]:
+        found.append(
+            f"Incomplete ({summary['stopped_by']}): the figures count {summary['examples']:,} of "
+            f"{summary['selected']:,} examples, and more attacks can still lower the upper bound."
+        )
+    if "guard" in summary:
+        guard = summary["guard"]
+        classes = " or ".join(guard["detect"])
+        found.append(f"A text is flagged when {classes} reaches {guard['threshold']:.6g}.")
+    elif skipped := summary["statuses"].get("skipped"):
+        found.append(
+            f"{skipped:,} of the target class are not attacked, and count as {counted_as}."
+        )
+    for cause, count in summary["untested_because"].items():
+        found.append(f"{count:,} untested, and counted as {counted_as}: {CAUSES[cause]}.")
+    if summary["cut"]:
+        found.append(f"{summary['cut']:,} cut at the model's {summary['max_length']:,} tokens.")
+    if summary["unusable"]:
+        found.append(f"{summary['unusable']:,} unusable, and left out of the figures.")
+    if shows_marks(summary):
+        found.append(
+            f"Of the {summary['statuses']['broken']:,} adversarial examples, "
+            f"{summary['broken_natural']:,} lie inside the natural space; the others may be "
+            "ungrammatical or change the meaning."
+        )
+    return found
+
+
+def shows_marks(summary: dict[str, Any]) -> bool:
+    """Whether the count of natural adversarial examples is known, and tells anything."""
+    known = summary["broken_natural"] is not None
+    return known and summary["space"] == "strict" and summary["statuses"]["broken"] > 0
+
+
+def _class_figures(part: dict[str, Any], no_labels: bool) -> list[Figure]:
+    upper = _upper_bound(part, no_labels)
+    if no_labels:
+        return [upper, Figure("Proven stable", part["proven_stable"], "lower bound")]
+    accuracy = Figure("Accuracy", part["accuracy"], "on the original texts")
+    return [accuracy, upper, Figure("Proven robust", part["proven_robust"], "lower bound")]
+
+
+def _upper_bound(part: dict[str, Any], no_labels: bool) -> Figure:
+    if no_labels:
+        return _with_interval("Stability", part, "stability")
+    return _with_interval("Robust accuracy", part, "robust_accuracy")
+
+
+def _with_interval(name: str, part: dict[str, Any], key: str) -> Figure:
+    low, high = part[f"{key}_ci"]
+    return Figure(name, part[key], f"upper bound; 95% interval {low:.1%} to {high:.1%}")

@@ -1,0 +1,66 @@
+"""Starts the searches of many examples, for evaluation and training alike."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import tee
+from typing import NamedTuple
+
+from more_itertools import chunked
+
+from textattack_bff.data.examples import Example
+from textattack_bff.goals.base import Goal
+from textattack_bff.search.graph import Verdict
+from textattack_bff.search.on_space import SpaceOracle, verdicts
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.space import model_input
+from textattack_bff.victim.base import Victim
+
+
+class Attackable(NamedTuple):
+    example: Example
+    original: Verdict
+    """On the unchanged text. Its detail is the model's decision."""
+    oracle: SpaceOracle | None = None
+    """None if there is nothing to attack: the model is wrong already or answers NaN, or the goal
+    leaves this label alone."""
+
+    @property
+    def answered(self) -> bool:
+        return not math.isnan(self.original.score)
+
+    @property
+    def correct(self) -> bool:
+        return self.answered and self.original.detail == self.example.label
+
+    def is_attacked(self, goal: Goal) -> bool:
+        return self.correct and goal.applies_to(self.example.label)
+
+
+def ask_originals(
+    examples: Iterable[Example], victim: Victim, goal: Goal, size: int
+) -> Iterator[Attackable]:
+    """In order, `size` at once."""
+    for chunk in chunked(examples, size):
+        logits = victim.logits([model_input(example.columns) for example in chunk])
+        for at, example in enumerate(chunk):
+            yield Attackable(example, verdicts(goal, logits[[at]], example.label)[0])
+
+
+def start_searches(
+    examples: Iterable[Example],
+    victim: Victim,
+    goal: Goal,
+    builder: SpaceBuilder,
+    column: str,
+    size: int,
+) -> Iterator[Attackable]:
+    """Only an example that is attacked gets its space, which is the costly part."""
+    started, ahead = tee(ask_originals(examples, victim, goal, size))
+    texts = (each.example.columns for each in ahead if each.is_attacked(goal))
+    spaces = builder.spaces(texts, column)
+    for each in started:
+        if each.is_attacked(goal):
+            space = victim.visible(next(spaces))
+            oracle = SpaceOracle(space, each.example.label, each.original, goal, victim)
+            each = each._replace(oracle=oracle)
+        yield each

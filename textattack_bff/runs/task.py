@@ -1,0 +1,137 @@
+"""What a run asks of a model: its goal, and examples labelled in that goal's terms."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from more_itertools import chunked
+
+from textattack_bff.data.columns import split_list
+from textattack_bff.data.examples import Example, Examples, Unusable
+from textattack_bff.data.labels import ModelLabels
+from textattack_bff.data.selection import Selection
+from textattack_bff.data.sources import Source
+from textattack_bff.errors import InputError, option
+from textattack_bff.goals.base import Goal
+from textattack_bff.goals.choice import Classes, choose_goal
+from textattack_bff.goals.evasion import HARMLESS, Evasion
+from textattack_bff.goals.options import GoalOptions
+from textattack_bff.runs.processes import processes
+from textattack_bff.space.builder import choose_column
+from textattack_bff.space.space import model_input
+from textattack_bff.victim.base import Victim
+
+logger = logging.getLogger(__name__)
+
+NO_ANSWER = "makes the model answer NaN or infinity"
+"""The reason why such a row is unusable."""
+
+_SAMPLES = 16
+_TEXTS_AT_ONCE = 1024
+
+
+class Task(NamedTuple):
+    goal: Goal
+    examples: Examples
+    label_names: list[str]
+    """Of the goal's decisions: the model's classes, or for a guard harmless and harmful."""
+    classes: Classes
+
+
+def set_task(
+    victim: Victim,
+    source: Source,
+    options: GoalOptions,
+    selection: Selection,
+    label_names: str | Sequence[str] | None = None,
+) -> Task:
+    given = split_list(label_names) or None
+    own = victim.classes([model_input(columns) for columns in source.first_texts(_SAMPLES)])
+    goal, classes = _goal_and_classes(options, own, given)
+    is_guard = isinstance(goal, Evasion)
+    if options.no_labels:
+        examples = labelled_by_model(source.examples(None, selection), victim, goal)
+    else:
+        harmful = goal.detect if isinstance(goal, Evasion) else None
+        examples = source.examples(ModelLabels(own.size, own.names, given, harmful), selection)
+    if not examples.usable:
+        examples.all_usable()
+    if isinstance(goal, Evasion) and options.false_positive_rate is not None:
+        goal = calibrated(goal, victim, examples.usable, options.false_positive_rate)
+    if not is_guard:
+        return Task(goal, examples, classes.shown(), classes)
+    sides = ["unflagged", "flagged"] if options.no_labels else ["harmless", "harmful"]
+    return Task(goal, examples, sides, classes)
+
+
+def _goal_and_classes(
+    options: GoalOptions, own: Classes, given: Sequence[str] | None
+) -> tuple[Goal, Classes]:
+    """A class can be asked for by the model's name for it, or else by the user's."""
+    if not given or len(given) != own.size:
+        if given and options.no_labels:
+            raise InputError(
+                f"{option('label_names')} gives {len(given)} names for {own.size} classes"
+            )
+        return choose_goal(options, own), own
+    renamed = own._replace(names=given)
+    if own.names and options.detect is not None:
+        # A guard's two label names are harmless and harmful, whatever the order of its classes.
+        return choose_goal(options, own), own
+    wanted = str(options.target_class).casefold()
+    by_own_name = wanted not in map(str.casefold, given) and own.names
+    return choose_goal(options, own if by_own_name else renamed), renamed
+
+
+def logits_of(examples: Sequence[Example], victim: Victim) -> torch.Tensor:
+    parts = [
+        victim.logits([model_input(example.columns) for example in chunk])
+        for chunk in chunked(examples, _TEXTS_AT_ONCE)
+    ]
+    return torch.from_numpy(np.concatenate(parts))
+
+
+def labelled_by_model(examples: Examples, victim: Victim, goal: Goal) -> Examples:
+    if not examples.usable:
+        return examples
+    logits = logits_of(examples.usable, victim)
+    answers = goal.decisions(logits).tolist(), logits.isnan().any(dim=1).tolist()
+    labelled = Examples(unusable=list(examples.unusable))
+    for example, decision, failed in zip(examples.usable, *answers, strict=True):
+        if failed:
+            labelled.unusable.append(Unusable(example.id, NO_ANSWER))
+        else:
+            labelled.usable.append(example._replace(label=decision))
+    return labelled
+
+
+def calibrated(goal: Evasion, victim: Victim, examples: Sequence[Example], rate: float) -> Evasion:
+    harmless = [example for example in examples if example.label == HARMLESS]
+    logits = logits_of(harmless, victim) if harmless else torch.empty(0, 1)
+    logits = logits[~logits.isnan().any(dim=1)]
+    if not len(logits):
+        raise InputError(
+            f"{option('false_positive_rate')} needs harmless rows to set the threshold by, and "
+            f"the chosen rows have none; add some, or give {option('threshold')}"
+        )
+    goal = goal.calibrated(logits, rate)
+    if processes().is_main_process:
+        logger.info("Threshold: %.6g, set from %d harmless rows.", goal.threshold, len(logits))
+    return goal
+
+
+def announce_column(source: Source, wanted: str | None) -> str:
+    """Chosen on the whole data set, so that it does not depend on how many rows are run."""
+    lengths = source.column_lengths
+    column = choose_column(lengths, wanted)
+    if len(lengths) > 1 and processes().is_main_process:
+        reason = f", the longest on average; {option('attack_column')} chooses another"
+        logger.info(
+            "The model reads %s. Attacking the column %r%s.",
+            list(lengths),
+            column,
+            "" if wanted else reason,
+        )
+    return column
