@@ -1,41 +1,83 @@
-"""What a resumed run must have in common with the run that it continues."""
+"""The settings of a TextAttack `Attack`, for telling whether a run can be resumed with it."""
 
-from pathlib import Path
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from inspect import signature
 
-from textattack_bff.digests import digest, rows_digest, tensors_digest
+from textattack import Attack
+from textattack.constraints import Constraint, PreTransformationConstraint
+from textattack.goal_functions import GoalFunction
+from textattack.search_methods import SearchMethod
+from textattack.transformations import Transformation
 
-_STARTED_FROM: WeakKeyDictionary[Any, tuple[Path, str]] = WeakKeyDictionary()
-"""A notebook resumes with the very model whose weights the interrupted run has moved."""
+from textattack_bff.digests import digest
+from textattack_bff.plugin.constraints import FilterConstraint
+from textattack_bff.plugin.transformation import WordSwapStrict
+from textattack_bff.runs.identity import Identity
+
+_PARTS = Constraint, PreTransformationConstraint, GoalFunction, SearchMethod, Transformation
+# What a part holds of its surroundings or of the current example, or only uses for speed.
+_NOT_SETTINGS = {
+    *("model", "goal_function", "query_budget", "batch_size", "use_cache"),
+    *("num_queries", "ground_truth_output", "initial_attacked_text", "unanswered"),
+}
 
 
-def run_identity(trainer: Any) -> dict[str, Any]:
-    attack, strict, wrapper = trainer.attack, trainer.strict, trainer.model_wrapper
-    space = strict and [strict.builder.fingerprint, strict.options.max_rate]
-    rules = attack and [*attack.constraints, *attack.pre_transformation_constraints]
+def attack_identity(attack: Attack, column: str, own_goal_function: bool) -> Identity:
+    rules = [*attack.constraints, *attack.pre_transformation_constraints]
+    swaps = attack.transformation
+    space = _space(swaps) if isinstance(swaps, WordSwapStrict) else None
     return {
-        **trainer.training_args.decisive(),
-        "mixed_precision": trainer.accelerator.mixed_precision,
-        "method": type(trainer).__name__,
-        "model": _starting_model(wrapper.model, trainer.folder, trainer.training_args.resume),
-        "model_max_length": getattr(wrapper.tokenizer, "model_max_length", None),
-        "data_set": rows_digest([*trainer.examples, *trainer.eval_examples]),
-        "search": attack and str(attack.search_method),
-        "space": digest([space, trainer.column, rules and [type(each).__name__ for each in rules]]),
-        "number_of_processes": trainer.accelerator.num_processes,
+        # A checkpoint of version 1 holds only these two, so they stay as they are.
+        "search": str(attack.search_method),
+        "space": digest([space, column, [type(each).__name__ for each in rules]]),
+        "search_settings": digest(_settings(attack.search_method)),
+        "transformation": digest(_settings(swaps)),
+        "constraints": digest(_settings(rules)),
+        "goal_function": digest(_settings(attack.goal_function)) if own_goal_function else None,
     }
 
 
-def _starting_model(model: Any, folder: Path, resume: bool) -> str:
-    """Its shapes, and the weights of its pretrained body. A head or a pooler may be drawn anew."""
-    earlier_folder, known = _STARTED_FROM.get(model, (None, ""))
-    if resume and earlier_folder == folder.resolve():
-        return known
-    shapes = {name: list(each.shape) for name, each in model.state_dict().items()}
-    body = model.base_model.state_dict() if hasattr(model, "base_model") else {}
-    weights = tensors_digest(each for name, each in body.items() if "pooler" not in name)
-    found = digest([shapes, weights])
-    if earlier_folder is None or not resume or not (folder / "resume.pt").exists():
-        _STARTED_FROM[model] = folder.resolve(), found
+def _space(swaps: WordSwapStrict) -> list[object]:
+    return [swaps.builder.fingerprint, swaps.options.max_rate]
+
+
+def _settings(value: object) -> object:
+    """As JSON. TextAttack's parts print only some of theirs, so their attributes are read."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(_settings, value))
+    if isinstance(value, set | frozenset):
+        return sorted(digest(_settings(each)) for each in value)
+    if isinstance(value, Mapping):
+        return _settings({(str(key), digest(_settings(each))) for key, each in value.items()})
+    kind = type(value).__name__
+    if isinstance(value, _PARTS):
+        return [kind, _settings(_attributes(value))]
+    if is_dataclass(value):
+        return [kind, {each.name: _settings(getattr(value, each.name)) for each in fields(value)}]
+    # A function by its name, and a helper model by its class.
+    return getattr(value, "__qualname__", kind)
+
+
+def _attributes(part: object) -> dict[str, object]:
+    """A private attribute is a cache, unless the constructor takes it by that name."""
+    taken = {
+        name
+        for base in type(part).__mro__[:-1]
+        if "__init__" in vars(base)
+        for name in signature(vars(base)["__init__"]).parameters
+    }
+    found = {
+        name: value
+        for name, value in vars(part).items()
+        if name not in _NOT_SETTINGS and "cache" not in name
+        if not name.startswith("_") or name.lstrip("_") in taken
+    }
+    if isinstance(part, WordSwapStrict):
+        # They hold paths, which may move.
+        found["options"] = _space(part)
+    if isinstance(part, FilterConstraint):
+        found["rule"] = part.rule.identity()
     return found

@@ -137,9 +137,3 @@ def _several_launched() -> bool:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_world_size() > 1
     return bool(get_int_from_env(_COUNT_VARIABLES, 1) > 1)
-
-
-def new_accelerator(mixed_precision: str | None) -> Any:
-    from accelerate import Accelerator
-
-    return Accelerator(mixed_precision=mixed_precision)

@@ -1,1 +1,1 @@
-"""The parts of training that need no TextAttack: batches, attacks, FreeLB and checkpoints."""
+"""Robust training without TextAttack: the adversary, the methods, their loop and its folder."""

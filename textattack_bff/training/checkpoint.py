@@ -7,14 +7,32 @@ from typing import Any
 
 import torch
 
-from textattack_bff.runs.files import replacing
 from textattack_bff.errors import InputError
+from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.runs.files import replacing, writing
+from textattack_bff.runs.identity import Identity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FILE_NAME = "resume.pt"
 TOTALS = (
-    *("loss", "samples", "correct", "forward_passes"),
+    *("loss", "samples", "correct", "forward_passes", "skipped_steps"),
     *("attacked", "fooled", "queries", "attack_seconds", "model_seconds", "seconds"),
 )
+_METHODS_OF_VERSION_1 = {
+    "ResumableTrainer": "plain",
+    "OnlineAugmentTrainer": "online-augment",
+    "FastOnlineTrainer": "online-fast",
+    "OfflineAugmentTrainer": "offline-augment",
+    "RandomAugmentTrainer": "random-augment",
+    "FreeLBTrainer": "freelb",
+}
+
+Tally = dict[str, float]
+"""An amount for each of `TOTALS`."""
+
+
+def empty_tally() -> Tally:
+    return dict.fromkeys(TOTALS, 0.0)
 
 
 @dataclass
@@ -24,47 +42,65 @@ class Progress:
     epoch: int = 1
     step_in_epoch: int = 0
     global_step: int = 0
-    totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(TOTALS, 0.0))
+    totals: Tally = field(default_factory=empty_tally)
     """Of the current epoch."""
     history: list[dict[str, Any]] = field(default_factory=list)
     """The metrics of each finished epoch."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """What was taken from the starting model, whose weights a resumed run no longer has."""
+
+    labels: list[int] | None = None
+    """Its answers, where the data has no labels."""
+    threshold: float | None = None
+    """The first epoch's, where a false-positive rate sets it."""
+
+
+@dataclass
 class Checkpoint:
-    def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
-        self.path = folder / "resume.pt"
-        self._identity = identity
+    identity: Identity
+    start: Start
+    progress: Progress
+    parts: dict[str, Any]
+    """The `state_dict` of the model, the optimizer and so on."""
 
-    def save(self, progress: Progress, parts: dict[str, Any]) -> None:
-        """`parts` have a `state_dict`: the model, the optimizer and so on."""
-        state = {name: part.state_dict() for name, part in parts.items()}
-        header = {"format_version": FORMAT_VERSION, "identity": self._identity}
-        with replacing(self.path) as file:
-            torch.save({**header, "progress": vars(progress), "parts": state}, file)
-
-    def read(self) -> dict[str, Any] | None:
-        """What was saved, if anything, once it is known to belong to this run."""
-        if not self.path.exists():
-            return None
-        try:
-            saved: dict[str, Any] = torch.load(self.path, map_location="cpu", weights_only=True)
-            version = saved["format_version"]
-        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
-            raise InputError(f"{self.path} is damaged, and was left as it is") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer release of textattack-bff")
-        different = [
-            name for name, now in self._identity.items() if saved["identity"].get(name) != now
-        ]
-        if different:
-            raise InputError(
-                f"cannot resume: the run in {self.path.parent} differs in its "
-                f"{', '.join(name.replace('_', ' ') for name in different)}"
-            )
-        return saved
+    def write(self, folder: Path) -> None:
+        content = {"format_version": FORMAT_VERSION, **vars(self)}
+        content |= {"start": vars(self.start), "progress": vars(self.progress)}
+        with writing(folder / FILE_NAME, RuntimeError), replacing(folder / FILE_NAME) as file:
+            torch.save(content, file)
 
 
-def restore(saved: dict[str, Any], parts: dict[str, Any]) -> Progress:
-    for name, part in parts.items():
-        part.load_state_dict(saved["parts"][name])
-    return Progress(**saved["progress"])
+def read_checkpoint(folder: Path) -> Checkpoint | None:
+    path = folder / FILE_NAME
+    if not path.exists():
+        return None
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        if saved["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer release of textattack-bff")
+        if saved["format_version"] == 1:
+            _upgrade_version_1(saved)
+        start, progress = Start(**saved["start"]), Progress(**saved["progress"])
+        return Checkpoint(saved["identity"], start, progress, saved["parts"])
+    except (RuntimeError, OSError, EOFError, LookupError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is damaged, and was left as it is") from error
+
+
+def _upgrade_version_1(saved: dict[str, Any]) -> None:
+    """It knew one goal, and named the trainer's class in place of the method."""
+    identity = saved["identity"]
+    identity |= {"goal": Untargeted().identity(), "false_positive_rate": None, "no_labels": False}
+    trainer = identity.pop("method")
+    if trainer in _METHODS_OF_VERSION_1:
+        identity |= {"method": _METHODS_OF_VERSION_1[trainer], "trainer_subclass": None}
+    else:
+        identity["trainer_subclass"] = trainer
+    if identity["search"]:
+        identity["search"] = identity["search"].replace("(search):", "(steps):")
+    saved["start"] = {}
+    saved["progress"]["totals"]["skipped_steps"] = 0.0
+    for epoch in saved["progress"]["history"]:
+        epoch["skipped_steps"] = 0

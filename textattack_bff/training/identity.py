@@ -1,0 +1,78 @@
+"""What a resumed training run must have in common with the run that it continues."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from textattack_bff.digests import digest, rows_digest, tensors_digest
+from textattack_bff.errors import InputError
+from textattack_bff.runs.files import append_jsonl
+from textattack_bff.runs.identity import Identity, differences, model_settings
+from textattack_bff.runs.processes import processes
+from textattack_bff.training.job import Job
+from textattack_bff.training.trainee import Trainee
+from textattack_bff.victim.base import Victim
+from textattack_bff.victim.foreign import is_tokenizer, is_transformer
+from textattack_bff.victim.kinds import victim_of
+
+_MOVED_MODELS = ".moved_models.jsonl"
+
+
+def run_identity(job: Job, method: str) -> Identity:
+    data, trainee = job.data, job.trainee
+    rows = [*data.training, *data.evaluation]
+    if job.settings.no_labels:
+        # The checkpoint holds the labels, since the model that gave them has moved on.
+        rows = [row._replace(label=-1) for row in rows]
+    no_attack = {"search": None, "space": digest([None, data.column, None])}
+    return {
+        **job.settings.compared_on_resume(),
+        "mixed_precision": job.precision.name,
+        "method": method,
+        "goal": job.goal.identity(),
+        "model": _pretrained_digest(trainee),
+        "model_max_length": trainee.max_length,
+        **model_settings(_seen_into(trainee)),
+        "data_set": rows_digest(rows),
+        "training_rows": len(data.training),
+        **(job.threat.identity(data.column) if job.threat else no_attack),
+        "number_of_processes": processes().num_processes,
+    }
+
+
+def continued_identity(
+    stored: Identity, current: Identity, trainee: Trainee, folder: Path
+) -> Identity:
+    """The identity to go on under. Refuses a run that is not the stored one."""
+    moved = folder / _MOVED_MODELS
+    if moved.exists() and _in_this_process(trainee, current["model"]) in moved.read_text():
+        current = {**current, "model": stored["model"]}
+    if different := differences(stored, current):
+        raise InputError(f"cannot resume: the run in {folder} differs in its {different}")
+    return current
+
+
+def note_moved_model(trainee: Trainee, folder: Path) -> None:
+    """A notebook resumes with the very model whose weights the interrupted run has moved."""
+    mark = _in_this_process(trainee, _pretrained_digest(trainee))
+    # On a full disk, the error that ended the run is the one to show.
+    with suppress(InputError):
+        append_jsonl(folder / _MOVED_MODELS, [mark])
+
+
+def _in_this_process(trainee: Trainee, weights: str) -> str:
+    """The same weights, loaded from the run's own output, mean to start another run."""
+    return digest([os.getpid(), id(trainee.model), weights])
+
+
+def _seen_into(trainee: Trainee) -> Victim:
+    """A user's own wrapper is a black box to an attack, but training knows what it holds."""
+    hidden = trainee.victim.tokenizer_digest() is None
+    if hidden and is_transformer(trainee.model) and is_tokenizer(trainee.tokenizer):
+        return victim_of((trainee.model, trainee.tokenizer))
+    return trainee.victim
+
+
+def _pretrained_digest(trainee: Trainee) -> str:
+    shapes = {name: list(each.shape) for name, each in trainee.model.state_dict().items()}
+    return digest([shapes, tensors_digest(trainee.pretrained_weights())])

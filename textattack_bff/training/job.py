@@ -1,0 +1,50 @@
+"""Everything that a method and the loop work with."""
+
+from dataclasses import dataclass
+from logging import Logger
+from typing import Any
+
+from accelerate.utils import set_seed
+
+from textattack_bff.goals.base import Goal
+from textattack_bff.runs.processes import processes, refusing_together
+from textattack_bff.search.driver import example_rng
+from textattack_bff.training.data import TrainingData, read_training_data
+from textattack_bff.training.host import Hooks, Threat
+from textattack_bff.training.precision import Precision, choose_precision
+from textattack_bff.training.settings import Settings
+from textattack_bff.training.trainee import Trainee
+
+
+@dataclass
+class Job:
+    trainee: Trainee
+    settings: Settings
+    data: TrainingData
+    goal: Goal
+    """With a false-positive rate, its threshold is set anew after each epoch."""
+    threat: Threat | None
+    hooks: Hooks
+    precision: Precision
+    logger: Logger
+
+    def reseed(self, *purpose: object) -> None:
+        """Seed the global generators for one piece of work, so that it can be redone exactly."""
+        rng = example_rng(self.settings.random_seed, processes().process_index, *purpose)
+        set_seed(rng.getrandbits(32))
+
+
+def make_job(
+    trainee: Trainee,
+    settings: Settings,
+    datasets: tuple[Any, Any],
+    threat: Threat | None,
+    hooks: Hooks,
+    logger: Logger,
+) -> Job:
+    device = processes().device
+    with refusing_together():
+        precision = choose_precision(settings.mixed_precision, device)
+        trainee.prepare(device)
+        data, goal = read_training_data(datasets, trainee, threat, settings)
+    return Job(trainee, settings, data, goal, threat, hooks, precision, logger)

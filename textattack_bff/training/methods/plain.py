@@ -1,0 +1,88 @@
+"""Plain training, which every other method changes in one or two places."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import torch
+
+from textattack_bff.data.examples import Example
+from textattack_bff.errors import InputError, option
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.training.adversary import Adversary
+from textattack_bff.training.batches import Batch
+from textattack_bff.training.checkpoint import Tally
+from textattack_bff.training.host import Threat
+from textattack_bff.training.job import Job
+from textattack_bff.training.settings import Settings
+from textattack_bff.training.trainee import Inputs, Trainee, inputs_of
+
+
+class Method:
+    """An attack, if there is one, only measures robustness.
+
+    A subclass overrides `examples`, `inputs` or `learn`.
+    """
+
+    name: ClassVar[str] = "plain"
+    own_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that only some methods read."""
+    default_budget: ClassVar[int] = 1000
+    online: ClassVar[bool] = False
+    """Whether half of each batch is attacked."""
+    attacks_training_set: ClassVar[bool] = False
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @classmethod
+    def check(cls, settings: Settings, trainee: Trainee, threat: Threat | None) -> None:
+        """Refuse, before any data is read, what the method cannot work with."""
+        if cls.attacks_training_set and threat is None:
+            raise InputError(f"{cls.name} training needs an attack, such as BFFStrict's")
+        if settings.num_clean_epochs and not cls.online and cls is not Method:
+            raise InputError(f"{option('num_clean_epochs')} applies only to online augmentation")
+
+    def examples(self, train_first_round: Callable[[], None]) -> list[Example]:
+        """What the epochs run over. Any rows after the training set's count as adversarial."""
+        return self.job.data.training
+
+    def inputs(self, batch: Batch, examples: Sequence[Example], step: int, tally: Tally) -> Inputs:
+        original = len(self.job.data.training)
+        return inputs_of(
+            [examples[at] for at in batch.clean], [at >= original for at in batch.clean]
+        )
+
+    def learn(self, inputs: Inputs, weight: float, tally: Tally) -> torch.Tensor:
+        """Add a batch's gradients, times `weight`, and return the model's decisions."""
+        job, trainee = self.job, self.job.trainee
+        with job.precision.autocast():
+            loss, decisions, _ = job.hooks.training_step(trainee.model, trainee.tokenizer, inputs)
+        job.precision.backward(loss * weight)
+        tally["loss"] += loss.item() * weight
+        tally["forward_passes"] += len(decisions)
+        return torch.as_tensor(decisions)
+
+    def adversary(self) -> Adversary:
+        """For the goal as it is now."""
+        job = self.job
+        assert job.threat is not None
+        return job.threat.adversary(
+            job.goal, job.data.column, self.budget, job.settings.random_seed
+        )
+
+    def robust_sample(self) -> list[Example]:
+        """The evaluation examples that are attacked after each epoch."""
+        job = self.job
+        size = job.settings.robust_eval_examples if job.threat else 0
+        return job.data.robust_sample(job.goal, size)
+
+    @property
+    def budget(self) -> int:
+        return self.job.settings.query_budget_train or self.default_budget
+
+    @classmethod
+    def whole_space(cls, threat: Threat | None) -> SpaceBuilder:
+        """For a method that takes only the space from the attack."""
+        if not (threat and threat.is_whole_space and threat.builder):
+            raise InputError(f"{cls.name} training needs WordSwapStrict with no other constraint")
+        return threat.builder

@@ -1,0 +1,109 @@
+"""A whole training run: its refusals, its folder, its spaces, and then the loop."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from more_itertools import consume
+
+from textattack_bff.evaluation.untested import cause_of, refuse_if_mostly_untested
+from textattack_bff.runs.files import sole_use
+from textattack_bff.runs.fill_store import fill_store
+from textattack_bff.runs.identity import Identity
+from textattack_bff.runs.processes import from_main, processes, refusing_together
+from textattack_bff.training.checkpoint import Checkpoint, Start, read_checkpoint
+from textattack_bff.training.dashboards import check_installed
+from textattack_bff.training.data import check_labels
+from textattack_bff.training.folder import FIRST_ROUND, check_free, checkpoint_folder
+from textattack_bff.training.gradients import share_weights
+from textattack_bff.training.identity import continued_identity, note_moved_model, run_identity
+from textattack_bff.training.job import Job
+from textattack_bff.training.loop import Loop, threshold_for_rate, use_threshold
+from textattack_bff.training.methods.plain import Method
+from textattack_bff.training.metrics import Metrics, as_shown, best_epoch
+from textattack_bff.training.output import Output
+
+
+def run_training(job: Job, kind: type[Method], host_identity: Identity) -> list[Metrics]:
+    """Train, or go on training, and return each epoch's metrics."""
+    settings, trainee, folder = job.settings, job.trainee, Path(job.settings.output_dir)
+    with refusing_together():
+        check_installed(settings)
+        method = kind(job)
+        if job.threat and (builder := job.threat.builder):
+            for rows in (job.data.training, job.data.evaluation):
+                builder.check_language([row.columns for row in rows], job.data.column)
+        identity = {**run_identity(job, kind.name), **host_identity}
+    with ExitStack() as stack:
+        with refusing_together():
+            if processes().is_main_process:
+                stack.enter_context(sole_use(folder))
+                check_free(folder, settings.resume)
+        with refusing_together():
+            source = checkpoint_folder(folder)
+            if saved := read_checkpoint(source) if source else None:
+                identity = continued_identity(saved.identity, identity, trainee, folder)
+        if processes().num_processes > 1:
+            share_weights(trainee.model)
+        start = _start(job, saved)
+        _build_spaces(job, method)
+        if source != folder:
+            saved = None
+        output = Output(job)
+        with output.opened():
+            stack.callback(note_moved_model, trainee, folder)
+            examples = method.examples(partial(_train_first_round, job, identity, start))
+            history = Loop(job, method, examples, output, identity, start).run(saved)
+            output.finish(history, kind.name)
+        trainee.model.eval().zero_grad()
+        if settings.load_best_model_at_end:
+            trainee.load(folder / "best_model")
+            use_threshold(job, best_epoch(history).get("threshold"))
+    return [as_shown(epoch, settings.no_labels) for epoch in history]
+
+
+def _start(job: Job, saved: Checkpoint | None) -> Start:
+    """Take the starting model's labels and threshold, from the checkpoint if there is one."""
+    no_labels = job.settings.no_labels
+    labels = saved.start.labels if saved else from_main(job.data.labels() if no_labels else None)
+    if labels is not None:
+        job.data = job.data.relabelled(labels)
+    check_labels(job.data, job.goal, no_labels)
+    threshold = saved.start.threshold if saved else threshold_for_rate(job)
+    use_threshold(job, threshold)
+    return Start(labels, threshold)
+
+
+def _build_spaces(job: Job, method: Method) -> None:
+    """Before the first step, so that no process waits in a step for another's filters."""
+    builder, column = job.threat.builder if job.threat else None, job.data.column
+    if builder is None:
+        return
+    rows = [*(job.data.training if method.attacks_training_set else ()), *method.robust_sample()]
+    texts = [row.columns for row in rows if job.goal.applies_to(row.label)]
+    fill_store(builder, texts, column)
+    if processes().num_processes > 1:
+        # A machine with a store of its own has built only its share.
+        with refusing_together():
+            consume(builder.spaces(texts, column))
+    measured = [row.columns for row in method.robust_sample() if job.goal.applies_to(row.label)]
+    spaces, victim = builder.spaces(measured, column), job.trainee.victim
+    causes = Counter(cause_of(space) for space in spaces if not victim.visible(space).positions)
+    refuse_if_mostly_untested(causes, len(measured))
+
+
+def _train_first_round(job: Job, identity: Identity, start: Start) -> None:
+    """Plain training inside the run's folder, with the same hooks. It can be resumed too."""
+    folder, settings = Path(job.settings.output_dir) / FIRST_ROUND, job.settings
+    job.settings = replace(settings, output_dir=str(folder), log_to_tb=False, log_to_wandb=False)
+    try:
+        with refusing_together():
+            saved = read_checkpoint(folder)
+        method, output = Method(job), Output(job)
+        with output.opened():
+            history = Loop(job, method, job.data.training, output, identity, start).run(saved)
+            output.finish(history, method.name)
+    finally:
+        job.settings = settings
