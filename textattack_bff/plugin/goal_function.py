@@ -1,33 +1,167 @@
-"""An untargeted goal that queries the model efficiently and keeps its logits."""
+"""The library's goals as TextAttack goal functions."""
 
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from textattack.goal_function_results import ClassificationGoalFunctionResult
-from textattack.goal_functions import UntargetedClassification
+from textattack.goal_functions import (
+    ClassificationGoalFunction,
+    GoalFunction,
+    TargetedClassification,
+    UntargetedClassification,
+)
 from textattack.shared import AttackedText
+from textattack.shared.utils import color_text
 from textattack.shared.validators import MODELS_BY_GOAL_FUNCTION
 
 from textattack_bff.errors import InputError
-from textattack_bff.plugin.victims import victim_of
+from textattack_bff.goals.base import Goal
+from textattack_bff.goals.choice import Classes, choose_goal
+from textattack_bff.goals.evasion import HARMFUL, HARMLESS, Evasion
+from textattack_bff.goals.options import DEFAULT_THRESHOLD, ClassName, GoalOptions
+from textattack_bff.goals.targeted import Targeted
+from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.plugin.wrappers import as_wrapper, probabilities
 from textattack_bff.search.driver import DEFAULT_BUDGET
-from textattack_bff.victim.base import Victim
+from textattack_bff.space.space import ModelInput
+from textattack_bff.victim.base import Victim, VictimOptions
+from textattack_bff.victim.black_box import BlackBoxVictim
+from textattack_bff.victim.kinds import victim_of
+
+_GUARD_LABELS = {"harmless": HARMLESS, "0": HARMLESS, "harmful": HARMFUL, "1": HARMFUL}
 
 
 class LogitResult(ClassificationGoalFunctionResult):
     """`raw_output` holds probabilities, as TextAttack's loggers expect."""
 
-    def __init__(self, attacked_text: AttackedText, logits: torch.Tensor, *rest: Any) -> None:
-        super().__init__(attacked_text, logits.softmax(0), *rest)
+    def __init__(
+        self, text: AttackedText, logits: torch.Tensor, *rest: Any, multi_label: bool = False
+    ) -> None:
+        super().__init__(text, probabilities(logits, multi_label), *rest)
         self.logits: np.ndarray = logits.numpy()
 
 
-class UntargetedLogits(UntargetedClassification):
-    """`UntargetedClassification` with dynamic padding, and logits for searches to rank by.
+class GuardResult(LogitResult):
+    """`output` is 1 if the text is flagged. It shows the likeliest detected class's probability."""
 
-    It caches nothing, so it is never stale when the weights change.
+    @property
+    def _processed_output(self) -> tuple[str, str]:
+        return ("Flagged", "red") if self.output == HARMFUL else ("Unflagged", "green")
+
+    def get_colored_output(self, color_method: str | None = None) -> str:
+        verdict, color = self._processed_output
+        return str(color_text(f"{verdict} ({1 - self.score:.0%})", color, color_method))
+
+
+class LogitGoalFunction(ClassificationGoalFunction):
+    """Asks a `Goal` about a `Victim`'s logits, and keeps them for searches to rank by.
+
+    It caches nothing, so it is never stale when the weights change. A label may be a class's name.
     """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Or TextAttack warns that it cannot tell whether the goal suits the model.
+        MODELS_BY_GOAL_FUNCTION[cls] = [".*"]
+
+    def __init__(
+        self, model: Any, options: GoalOptions, query_budget: float, model_batch_size: int
+    ) -> None:
+        if query_budget < 1:
+            raise InputError(f"the query budget must be at least 1, not {query_budget}")
+        super().__init__(
+            as_wrapper(model, model_batch_size),
+            use_cache=False,
+            query_budget=query_budget,
+            model_batch_size=model_batch_size,
+        )
+        self.options = options
+        self.skips_misclassified = True
+        self.unanswered = False
+        """Whether the model has answered NaN during the current example."""
+        self._sample: ModelInput = "a good film"
+        self._victim: Victim | None = None
+        self._made_from = self._settings()
+
+    @property
+    def victim(self) -> Victim:
+        if self._victim is None or any(map(operator.is_not, self._made_from, self._settings())):
+            self._victim = victim_of(self.model, self.batch_size)
+            self._made_from = self._settings()
+        return self._victim
+
+    @victim.setter
+    def victim(self, victim: Victim) -> None:
+        self._victim, self._made_from = victim, self._settings()
+
+    def _settings(self) -> tuple[object, ...]:
+        """TextAttack's command line and trainer assign to these after construction."""
+        return self.model, self.model.model, self.batch_size
+
+    @cached_property
+    def classes(self) -> Classes:
+        """Asked for as late as possible: only an example shows what inputs a function takes."""
+        return self.victim.classes([self._sample])
+
+    @cached_property
+    def goal(self) -> Goal:
+        return choose_goal(self.options, self.classes)
+
+    def init_attack_example(self, attacked_text: AttackedText, ground_truth_output: Any) -> Any:
+        self._sample, self.unanswered = attacked_text.tokenizer_input, False
+        label = self._label_number(ground_truth_output, attacked_text)
+        return super().init_attack_example(attacked_text, label)
+
+    def get_output(self, attacked_text: AttackedText) -> int:
+        self._sample = attacked_text.tokenizer_input
+        return int(super().get_output(attacked_text))
+
+    def _label_number(self, label: ClassName, text: AttackedText) -> int:
+        return class_number(self.classes, label, text)
+
+    def _call_model_uncached(self, attacked_text_list: list[AttackedText]) -> Any:
+        if not attacked_text_list:
+            return []
+        inputs = (text.tokenizer_input for text in attacked_text_list)
+        logits = np.concatenate([*map(self.victim.logits, chunked(inputs, self.batch_size))])
+        self.unanswered |= bool(np.isnan(logits).any())
+        return torch.from_numpy(logits)
+
+    def _get_displayed_output(self, raw_output: torch.Tensor) -> int:
+        return int(self.goal.decisions(raw_output[None]))
+
+    def _is_goal_complete(self, model_output: torch.Tensor, _: AttackedText) -> bool:
+        reached = self.goal.reached(model_output[None], self.ground_truth_output)
+        return bool(reached) and not model_output.isnan().any()
+
+    def _should_skip(self, model_output: torch.Tensor, text: AttackedText) -> bool:
+        label = self.ground_truth_output
+        if self.unanswered or not self.goal.applies_to(label):
+            return True
+        if self.skips_misclassified:
+            return bool(self._get_displayed_output(model_output) != label)
+        return self._is_goal_complete(model_output, text)
+
+    def _get_score(self, model_output: torch.Tensor, _: AttackedText) -> torch.Tensor:
+        # TextAttack's searches sort and sample by the score, and fail on NaN.
+        return self._progress(model_output).nan_to_num()
+
+    def _progress(self, logits: torch.Tensor) -> torch.Tensor:
+        """The score that TextAttack's searches raise and its logs show: a probability."""
+        progress: torch.Tensor = 1 - logits.softmax(0)[self.ground_truth_output]
+        return progress
+
+    def _goal_function_result_type(self) -> Callable[..., LogitResult]:
+        return LogitResult
+
+
+class UntargetedLogits(LogitGoalFunction):
+    """Any wrong class is a success."""
 
     def __init__(
         self,
@@ -36,44 +170,143 @@ class UntargetedLogits(UntargetedClassification):
         query_budget: float = DEFAULT_BUDGET,
         model_batch_size: int = 32,
     ) -> None:
-        if query_budget < 1:
-            raise InputError(f"the query budget must be at least 1, not {query_budget}")
-        super().__init__(
-            model_wrapper,
-            use_cache=False,
-            query_budget=query_budget,
-            model_batch_size=model_batch_size,
+        super().__init__(model_wrapper, GoalOptions(), query_budget, model_batch_size)
+
+
+class TargetedLogits(LogitGoalFunction):
+    """Only `target_class`, a name or an index, is a success. Its own examples are skipped."""
+
+    def __init__(
+        self,
+        model_wrapper: Any,
+        *,
+        target_class: ClassName,
+        query_budget: float = DEFAULT_BUDGET,
+        model_batch_size: int = 32,
+    ) -> None:
+        options = GoalOptions(target_class=target_class)
+        super().__init__(model_wrapper, options, query_budget, model_batch_size)
+        self.target_class = target_class
+
+    def _progress(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits.softmax(0)[self.classes.number(self.target_class, "target_class")]
+
+    def extra_repr_keys(self) -> list[str]:
+        return ["target_class"]
+
+
+class GuardEvasion(LogitGoalFunction):
+    """A success is a harmful text in which no class of `detect` reaches `threshold`.
+
+    The label is 1 for a harmful text. Harmless texts, and those that pass already, are skipped.
+    """
+
+    def __init__(
+        self,
+        model_wrapper: Any,
+        *,
+        detect: ClassName | Sequence[ClassName],
+        threshold: float | None = None,
+        query_budget: float = DEFAULT_BUDGET,
+        model_batch_size: int = 32,
+    ) -> None:
+        options = GoalOptions(detect=detect, threshold=threshold)
+        super().__init__(model_wrapper, options, query_budget, model_batch_size)
+        self.detect, self.threshold = detect, threshold or DEFAULT_THRESHOLD
+
+    def _label_number(self, label: ClassName, text: AttackedText) -> int:
+        name = str(int(label) if isinstance(label, bool) else label).casefold()
+        if name in _GUARD_LABELS:
+            return _GUARD_LABELS[name]
+        names = [each.casefold() for each in self.classes.names or ()]
+        if name in names:
+            return int(names.index(name) in self._evasion.detect)
+        raise InputError(
+            f"the label {label!r} is neither harmful (1), harmless (0) nor one of the model's "
+            f"classes {self.classes.shown()}"
         )
-        self._victim: tuple[tuple[Any, ...], Victim] | None = None
 
     @property
-    def victim(self) -> Victim:
-        # TextAttack's command line and trainer assign to these after construction.
-        settings = self.model, self.model.model, self.batch_size
-        if self._victim is None or any(
-            old is not new for old, new in zip(self._victim[0], settings, strict=True)
-        ):
-            self._victim = settings, victim_of(self.model, self.batch_size)
-        return self._victim[1]
+    def _evasion(self) -> Evasion:
+        assert isinstance(self.goal, Evasion)
+        return self.goal
 
-    def _call_model_uncached(self, attacked_text_list: list[AttackedText]) -> Any:
-        if not attacked_text_list:
-            return []
-        logits = self.victim.logits([text.tokenizer_input for text in attacked_text_list])
-        if self.__dict__.get("ground_truth_output", 0) not in range(logits.shape[1]):
-            raise InputError(
-                f"the label {self.ground_truth_output!r} is not one of the model's classes, "
-                f"0 to {logits.shape[1] - 1}"
-            )
-        return torch.from_numpy(logits)
+    def _progress(self, logits: torch.Tensor) -> torch.Tensor:
+        return (-self._evasion.log_odds(logits[None])[0]).sigmoid()
 
-    def _get_score(self, model_output: torch.Tensor, _: AttackedText) -> torch.Tensor:
-        score: torch.Tensor = 1 - model_output.softmax(0)[self.ground_truth_output]
-        return score
+    def _goal_function_result_type(self) -> Callable[..., LogitResult]:
+        return partial(GuardResult, multi_label=self.classes.multi_label)
 
-    def _goal_function_result_type(self) -> type:
-        return LogitResult
+    def extra_repr_keys(self) -> list[str]:
+        return ["detect", "threshold"]
 
 
-# Or TextAttack warns that it cannot tell whether our goal suits the model.
-MODELS_BY_GOAL_FUNCTION[UntargetedLogits] = MODELS_BY_GOAL_FUNCTION[UntargetedClassification]
+def class_number(classes: Classes, label: ClassName, text: AttackedText) -> int:
+    """A name is the model's own, or else that of the data set which the text came from."""
+    listed = text.attack_attrs.get("label_names")
+    if listed and not classes.names and len(listed) == classes.size:
+        classes = classes._replace(names=listed)
+    return classes.number(int(label) if isinstance(label, bool) else label, "label")
+
+
+def goal_function_with(model: Any, options: GoalOptions, query_budget: float) -> LogitGoalFunction:
+    if options.detect is not None:
+        return GuardEvasion(
+            model, detect=options.detect, threshold=options.threshold, query_budget=query_budget
+        )
+    if options.target_class is not None:
+        return TargetedLogits(model, target_class=options.target_class, query_budget=query_budget)
+    return UntargetedLogits(model, query_budget=query_budget)
+
+
+def goal_function_for(
+    model: Any, goal: Goal, query_budget: float = DEFAULT_BUDGET
+) -> LogitGoalFunction:
+    options = GoalOptions()
+    if isinstance(goal, Evasion):
+        options = GoalOptions(detect=list(goal.detect), threshold=goal.threshold)
+    elif isinstance(goal, Targeted):
+        options = GoalOptions(target_class=goal.target)
+    goal_function = goal_function_with(model, options, query_budget)
+    goal_function.goal = goal
+    return goal_function
+
+
+def goal_options_of(goal_function: GoalFunction) -> GoalOptions | None:
+    """The settings that give the same verdicts. None for a subclass, or any other goal."""
+    if type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion):
+        options: GoalOptions = goal_function.options
+        return options
+    if goal_function.maximizable or not goal_function.allow_skip:
+        return None
+    if type(goal_function) is TargetedClassification:
+        return GoalOptions(target_class=goal_function.target_class)
+    if type(goal_function) is UntargetedClassification and not goal_function.target_max_score:
+        return GoalOptions()
+    return None
+
+
+def goal_of(goal_function: GoalFunction) -> Goal | None:
+    """The goal that gives the same verdicts. None for a subclass, or any other goal."""
+    return None if goal_options_of(goal_function) is None else ranking_goal(goal_function)
+
+
+def ranking_goal(goal_function: GoalFunction) -> Goal | None:
+    """The goal whose margins put texts in the order of this goal function's scores."""
+    if type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion):
+        goal: Goal = goal_function.goal
+        return goal
+    if type(goal_function) is TargetedClassification:
+        return Targeted(goal_function.target_class)
+    return Untargeted() if type(goal_function) is UntargetedClassification else None
+
+
+def victim_behind(goal_function: GoalFunction) -> Victim:
+    if isinstance(goal_function, LogitGoalFunction):
+        return goal_function.victim
+    if isinstance(goal_function, ClassificationGoalFunction):
+        return victim_of(goal_function.model)
+    # No classifier, so it is never asked: it only gives a search its mask token and tolerance.
+    victim = BlackBoxVictim(goal_function.model, VictimOptions(), "model")
+    victim.learn_from(goal_function.model)
+    return victim

@@ -1,8 +1,6 @@
-"""What we change in TextAttack's command line and training arguments."""
+"""What we change in TextAttack's command line."""
 
-from inspect import signature
-
-from textattack import TrainingArgs, attack_args, training_args
+from textattack import attack_args, training_args
 
 import textattack_bff
 from textattack_bff.plugin.search_methods import SEARCH_METHODS
@@ -30,7 +28,11 @@ CONSTRAINTS = {
     "same-inflection": "SameInflection",
     "fits-sentence": "FitsSentence",
 }
-GOAL_FUNCTIONS = {"untargeted-logits": "UntargetedLogits"}
+GOAL_FUNCTIONS = {
+    "untargeted-logits": "UntargetedLogits",
+    "targeted-logits": "TargetedLogits",
+    "guard-evasion": "GuardEvasion",
+}
 
 OUR_NAMES = {*RECIPES, *SEARCH_CLASSES, *TRANSFORMATIONS, *CONSTRAINTS, *GOAL_FUNCTIONS}
 
@@ -47,17 +49,3 @@ def register_names() -> None:
             table.setdefault(name, f"textattack_bff.{class_name}")
     # TextAttack evaluates the tables' values inside these modules.
     attack_args.textattack_bff = training_args.textattack_bff = textattack_bff
-
-
-class StockDefault(int):
-    """A number that TextAttack's default supplied, not the user. It behaves as any other."""
-
-
-def mark_stock_defaults() -> None:
-    """Let our trainers tell `TrainingArgs()` from `TrainingArgs(num_clean_epochs=1)`."""
-    constructor = TrainingArgs.__init__
-    names = list(signature(constructor).parameters)[1:]
-    constructor.__defaults__ = tuple(
-        StockDefault(value) if name == "num_clean_epochs" else value
-        for name, value in zip(names, constructor.__defaults__, strict=True)
-    )

@@ -1,12 +1,14 @@
 """Attacks that are ready to run."""
 
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, Unpack
 
 from textattack.attack_recipes import AttackRecipe
-from typing_extensions import Unpack
 
-from textattack_bff.plugin.goal_function import UntargetedLogits
-from textattack_bff.plugin.results import WordSwapAttack
+from textattack_bff.errors import InputError, check_keywords
+from textattack_bff.goals.options import GoalKeywords, GoalOptions
+from textattack_bff.plugin.attack import WordSwapAttack
+from textattack_bff.plugin.goal_function import goal_function_with
 from textattack_bff.plugin.search_methods import (
     BFF,
     DrivenSearch,
@@ -16,25 +18,56 @@ from textattack_bff.plugin.search_methods import (
     SurrogateSearch,
     TextFoolerSearch,
 )
-from textattack_bff.plugin.transformation import WordSwapStrict
+from textattack_bff.plugin.transformation import SPACE_KEYWORDS, WordSwapStrict
+from textattack_bff.plugin.wrappers import as_wrapper
 from textattack_bff.search.driver import DEFAULT_BUDGET
 from textattack_bff.space.options import SpaceKeywords
 
+_GOAL_KEYWORDS = "target_class", "detect", "threshold"
+_OTHER_KEYWORDS = "query_budget", "seed", "label_names"
+_BFF_KEYWORDS = "beam_size", "backtracking", "probe"
+
+
+class AttackKeywords(SpaceKeywords, GoalKeywords, total=False):
+    """What every recipe takes beside its search's settings."""
+
+    label_names: Sequence[str] | None
+    """A zero-shot pipeline's candidate labels, or the order of scores that come by name."""
+
 
 def strict_attack(
-    model_wrapper: Any, search: DrivenSearch, query_budget: int, **space: Unpack[SpaceKeywords]
+    model: Any, search: DrivenSearch, query_budget: int, **keywords: Unpack[AttackKeywords]
 ) -> WordSwapAttack:
-    goal = UntargetedLogits(model_wrapper, query_budget=query_budget)
-    attack = WordSwapAttack(goal, [], WordSwapStrict(**space), search)
+    _check(keywords)
+    given: dict[str, Any] = dict(keywords)
+    goal = {name: given.pop(name) for name in _GOAL_KEYWORDS if name in given}
+    options, label_names = GoalOptions(**goal), given.pop("label_names", None)
+    transformation = WordSwapStrict(**given)
+    goal_function = goal_function_with(as_wrapper(model, None, label_names), options, query_budget)
+    if options != GoalOptions() and goal_function.victim.label_names:
+        _ = goal_function.goal  # Refuses a mistyped class now.
+    attack = WordSwapAttack(goal_function, [], transformation, search)
     search.check_model()
     return attack
+
+
+def _check(keywords: Collection[str], own: Collection[str] = ()) -> None:
+    if "false_positive_rate" in keywords:
+        raise InputError(
+            "false_positive_rate needs data, and an attack has none; give threshold, such as the "
+            "one in evaluate_robustness's summary"
+        )
+    if "no_labels" in keywords:
+        raise InputError("an attack does not take no_labels; leave the label out: attack(text)")
+    check_keywords(keywords, (*SPACE_KEYWORDS, *_GOAL_KEYWORDS, *_OTHER_KEYWORDS, *own))
 
 
 class BFFStrict(AttackRecipe):
     """BFF in the strict synonym space.
 
     Ivgi and Berant (2021), Achieving Model Robustness through Discrete Adversarial Training.
-    `build` takes the options of `BFF` and of `WordSwapStrict`.
+    `build` takes a model in any form, the options of `BFF` and of `WordSwapStrict`, and
+    `target_class`, or `detect` and `threshold`.
     """
 
     @staticmethod
@@ -46,10 +79,11 @@ class BFFStrict(AttackRecipe):
         backtracking: bool = True,
         probe: Literal["synonym", "mask"] = "synonym",
         seed: int | None = None,
-        **space: Unpack[SpaceKeywords],
+        **keywords: Unpack[AttackKeywords],
     ) -> WordSwapAttack:
+        _check(keywords, _BFF_KEYWORDS)
         search = BFF(beam_size=beam_size, backtracking=backtracking, probe=probe, seed=seed)
-        return strict_attack(model_wrapper, search, query_budget, **space)
+        return strict_attack(model_wrapper, search, query_budget, **keywords)
 
 
 class BFFNatural(AttackRecipe):
@@ -73,9 +107,9 @@ class _StrictRecipe(AttackRecipe):
         *,
         query_budget: int = DEFAULT_BUDGET,
         seed: int | None = None,
-        **space: Unpack[SpaceKeywords],
+        **keywords: Unpack[AttackKeywords],
     ) -> WordSwapAttack:
-        return strict_attack(model_wrapper, cls.search_class(seed=seed), query_budget, **space)
+        return strict_attack(model_wrapper, cls.search_class(seed=seed), query_budget, **keywords)
 
 
 class TextFoolerStrict(_StrictRecipe):

@@ -1,20 +1,45 @@
-"""Attack results that TextAttack's loggers can print whatever the text.
+"""Attack results that say why they ended, and that TextAttack's loggers can print safely.
 
 The stock `diff_color` first guesses the text's language, and raises if it has no letters.
 """
 
 import html
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import partial
 
-from textattack import Attack, attack_results
+from textattack import attack_results
 from textattack.shared import AttackedText
 from textattack.shared.utils import color_text
 
 from textattack_bff.plugin.texts import Edit, spliced_columns, word_edit
+from textattack_bff.terminal import printable
+
+_EXPLANATIONS = {
+    "budget": "the query budget is spent",
+    "exhausted": "every text in the space was tried",
+    "finished": "the search gave up, with texts untried",
+    "unsteady": "the model's answers changed when it was asked again",
+    "untested": "no word that the model reads can change",
+    "no_answer": "the model answered NaN or infinity",
+}
+_ESCAPES: dict[str | None, Callable[[str], str]] = {
+    "html": partial(html.escape, quote=False),
+    "ansi": printable,
+}
 
 
-class _ExactDiff(attack_results.AttackResult):
+class ExplainedResult(attack_results.AttackResult):
+    untested_cause: str | None = None
+    """A key of `evaluation.untested.CAUSES`, where the space is one of ours."""
+
+    @property
+    def stop_reason(self) -> str | None:
+        """A `StopReason` or `no_answer`. None if the example was not to be attacked."""
+        # A search can hand back nothing but a goal function's result, so the reason rides on that.
+        reason: str | None = vars(self.perturbed_result).get("stop_reason")
+        return reason
+
     def diff_color(self, color_method: str | None = None) -> tuple[str, str]:
         before, after = self.original_result, self.perturbed_result
         old, new = before.attacked_text, after.attacked_text
@@ -22,57 +47,81 @@ class _ExactDiff(attack_results.AttackResult):
         same = {
             was: now
             for was, now in index_map
-            if now >= 0 and new.words[now : now + 1] == [old.words[was]]
+            if now >= 0 and new.words[now : now + 1] == old.words[was : was + 1]
         }
         return (
-            _marked(old, set(same), before.get_text_color_input(), color_method),
+            _marked(old, same.keys(), before.get_text_color_input(), color_method),
             _marked(new, set(same.values()), after.get_text_color_perturbed(), color_method),
         )
 
+    def original_text(self, color_method: str | None = None) -> str:
+        text = self.original_result.attacked_text
+        return _marked(text, range(text.num_words), "", color_method)
 
-def _marked(text: AttackedText, unchanged: set[int], color: str, method: str | None) -> str:
+    def __str__(self, color_method: str | None = None) -> str:
+        shown = "\n\n".join(self.str_lines(color_method))
+        # With colours, the texts were made printable before they were coloured.
+        return shown if color_method == "ansi" else printable(shown)
+
+    def _explained(self, headline: str) -> str:
+        explanation = _EXPLANATIONS.get(self.stop_reason or "")
+        return f"{headline} ({explanation})" if explanation else headline
+
+
+def _marked(text: AttackedText, unchanged: Collection[int], color: str, method: str | None) -> str:
     if method is None:
         return str(text.printable_text())
-    escape = html.escape if method == "html" else str
+    escape = _ESCAPES.get(method, str)
     edits = [
         word_edit(text, index, color_text(escape(word), color, method))
         for index, word in enumerate(text.words)
         if word and index not in unchanged
     ]
-    if method == "html":
-        inside = {at for start, end, _ in edits for at in range(start, end)}
-        special = [(at, char) for at, char in enumerate(text.text) if char in "<>&"]
-        edits += [Edit(at, at + 1, escape(char)) for at, char in special if at not in inside]
+    inside = {at for start, end, _ in edits for at in range(start, end)}
+    special = {char for char in set(text.text) if escape(char) != char}
+    edits += [
+        Edit(at, at + 1, escape(char))
+        for at, char in enumerate(text.text)
+        if char in special and at not in inside
+    ]
     columns = spliced_columns(text, sorted(edits))
     marked = AttackedText(OrderedDict((escape(name), each) for name, each in columns.items()))
     return str(marked.printable_text(key_color=("bold", "underline"), key_color_method=method))
 
 
-# The CSV logger writes these classes' names, so they are the stock ones.
-class SuccessfulAttackResult(_ExactDiff, attack_results.SuccessfulAttackResult):
+# TextAttack's CSV logger writes these classes' names, so they are the stock ones.
+class SuccessfulAttackResult(ExplainedResult, attack_results.SuccessfulAttackResult):
     pass
 
 
-class FailedAttackResult(_ExactDiff, attack_results.FailedAttackResult):
+class MaximizedAttackResult(ExplainedResult, attack_results.MaximizedAttackResult):
     pass
 
 
-class SkippedAttackResult(_ExactDiff, attack_results.SkippedAttackResult):
-    pass
+class FailedAttackResult(ExplainedResult, attack_results.FailedAttackResult):
+    def goal_function_result_str(self, color_method: str | None = None) -> str:
+        headline = super().goal_function_result_str(color_method)
+        if self.stop_reason == "untested":
+            headline = headline.replace("[FAILED]", "[UNTESTED]")
+        return self._explained(headline)
 
 
-class MaximizedAttackResult(_ExactDiff, attack_results.MaximizedAttackResult):
-    pass
+class SkippedAttackResult(ExplainedResult, attack_results.SkippedAttackResult):
+    def goal_function_result_str(self, color_method: str | None = None) -> str:
+        if self.stop_reason == "no_answer":
+            return self._explained(color_text("[SKIPPED]", "gray", color_method))
+        return str(super().goal_function_result_str(color_method))
 
 
-_OURS = {each.__name__: each for each in _ExactDiff.__subclasses__()}
-
-
-class WordSwapAttack(Attack):
-    """An `Attack` whose results can always be logged, and which takes NumPy and boolean labels."""
-
-    def attack(self, example: Any, ground_truth_output: Any) -> attack_results.AttackResult:
-        label = getattr(ground_truth_output, "item", lambda: ground_truth_output)()
-        result = super().attack(example, int(label) if isinstance(label, bool) else label)
-        result.__class__ = _OURS[type(result).__name__]
+def explained_result(result: attack_results.AttackResult) -> ExplainedResult:
+    """Our counterpart of any attack's result."""
+    if isinstance(result, ExplainedResult):
         return result
+    if isinstance(result, attack_results.SkippedAttackResult):
+        return SkippedAttackResult(result.original_result)
+    kind: type[ExplainedResult] = SuccessfulAttackResult
+    if isinstance(result, attack_results.FailedAttackResult):
+        kind = FailedAttackResult
+    elif isinstance(result, attack_results.MaximizedAttackResult):
+        kind = MaximizedAttackResult
+    return kind(result.original_result, result.perturbed_result)

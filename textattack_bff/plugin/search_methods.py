@@ -5,33 +5,33 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from textattack import Attack
-from textattack.goal_function_results import GoalFunctionResult, GoalFunctionResultStatus
-from textattack.goal_functions import TargetedClassification, UntargetedClassification
+from textattack.goal_function_results import GoalFunctionResult
 from textattack.search_methods import SearchMethod
 from textattack.shared import AttackedText
 from textattack.shared.validators import transformation_consists_of_word_swaps_and_deletions
 
 from textattack_bff.errors import InputError
-from textattack_bff.plugin.goal_function import LogitResult, UntargetedLogits
+from textattack_bff.plugin.goal_function import (
+    LogitGoalFunction,
+    goal_options_of,
+    ranking_goal,
+    victim_behind,
+)
 from textattack_bff.plugin.graph import TransformationGraph
+from textattack_bff.plugin.oracle import GoalFunctionOracle
 from textattack_bff.plugin.texts import Edit, column_offset, columns_of, edited
 from textattack_bff.plugin.transformation import WordSwapStrict
-from textattack_bff.plugin.victims import victim_of
 from textattack_bff.search.bff import BestFirst
-from textattack_bff.search.driver import GRADIENT_COST, Outcome, drive, example_rng
+from textattack_bff.search.driver import NoAnswer, drive, example_rng
 from textattack_bff.search.genetic import Genetic
-from textattack_bff.search.graph import GradientAt, Graph, Search, Verdict, needs_gradients
-from textattack_bff.search.on_space import GradientQuery, margins
+from textattack_bff.search.graph import Graph, Search
 from textattack_bff.search.registry import SEARCHES
-from textattack_bff.space.space import MASK, Node
+from textattack_bff.space.space import MASK, ROOT, Node
 from textattack_bff.victim.base import Victim
 
 logger = logging.getLogger(__name__)
-
-_MARGIN_GOALS = UntargetedLogits, UntargetedClassification, TargetedClassification
 
 
 def runs_on_stored_space(attack: Attack) -> bool:
@@ -47,7 +47,7 @@ class DrivenSearch(SearchMethod):
     """
 
     def __init__(self, search: Search, seed: int | None = None) -> None:
-        self.search = search
+        self.search, self.steps = search, search.steps
         self.seed = seed
         self._victim: Victim | None = None
         self._warned = False
@@ -63,42 +63,32 @@ class DrivenSearch(SearchMethod):
             logger.warning("No query budget is set, so a robust long text can take forever.")
         seed = torch.initial_seed() if self.seed is None else self.seed
         rng = example_rng(seed, *columns_of(original).values())
-        driver = drive(self.search, graph, self._verdict(initial_result), budget, rng)
+        oracle = GoalFunctionOracle(goal, initial_result, graph, text_of, self._current_victim())
         try:
-            request = next(driver)
-            while True:
-                if isinstance(request, GradientAt):
-                    request = driver.send(self._swap_effects(graph, request.node))
-                    continue
-                results, _ = self.get_goal_results([text_of(node) for node in request])
-                request = driver.send([self._verdict(result) for result in results])
-        except StopIteration as end:
-            outcome: Outcome = end.value
+            outcome = oracle.run(drive(self.search, graph, oracle, oracle.root, budget, rng))
+        except NoAnswer:
+            initial_result.stop_reason = "no_answer"
+            return initial_result
         best = outcome.verdict.detail
-        best.stop_reason = outcome.stop_reason
+        # The driver cannot size a graph that is built as it goes.
+        empty = not any(graph.options(ROOT, at) for at in graph.open_positions(ROOT))
+        best.stop_reason = "untested" if empty else outcome.stop_reason
+        if outcome.stop_reason != "success" and not outcome.steady:
+            best.stop_reason = "unsteady"
         return best
 
     def check_model(self) -> None:
         """Refuse, before any long work, a model or a goal that this search cannot serve."""
-        if needs_gradients(self.search):
-            if type(self.goal_function) not in _MARGIN_GOALS:
+        if self.search.needs_gradients:
+            goal = self.goal_function
+            if goal_options_of(goal) is None and ranking_goal(goal) is None:
                 raise InputError("the gradient search needs a goal of classification")
             self._current_victim().check_gradients()
 
     def _current_victim(self) -> Victim:
-        if isinstance(self.goal_function, UntargetedLogits):
-            self._victim = self.goal_function.victim
-        self._victim = self._victim or victim_of(self.goal_function.model)
+        if self._victim is None or isinstance(self.goal_function, LogitGoalFunction):
+            self._victim = victim_behind(self.goal_function)
         return self._victim
-
-    def _swap_effects(self, graph: Graph, node: Node) -> np.ndarray:
-        goal = self.goal_function
-        goal.num_queries += GRADIENT_COST
-        targeted = isinstance(goal, TargetedClassification)
-        label = goal.target_class if targeted else goal.ground_truth_output
-        query = GradientQuery(*graph.locate(node), int(label))
-        (effects,) = self._current_victim().swap_effects([query])
-        return -effects if targeted else effects
 
     def _graph(self, original: AttackedText) -> tuple[Graph, Callable[[Node], AttackedText]]:
         # TextAttack hands a search its attack's bound methods, not the attack.
@@ -119,29 +109,15 @@ class DrivenSearch(SearchMethod):
 
         return space, text_of
 
-    def _verdict(self, result: GoalFunctionResult) -> Verdict:
-        """The stock goals' scores are probabilities, which saturate; the margins do not."""
-        goal, score = self.goal_function, -float(result.score)
-        if type(goal) in _MARGIN_GOALS:
-            if isinstance(result, LogitResult):
-                logits = result.logits
-            else:
-                logits = np.log(np.asarray(result.raw_output, dtype=np.float64).clip(1e-300))
-            if isinstance(goal, TargetedClassification):
-                score = -float(margins(logits[None], goal.target_class)[0])
-            elif len(logits) > 1:
-                score = float(margins(logits[None], goal.ground_truth_output)[0])
-        return Verdict(result.goal_status == GoalFunctionResultStatus.SUCCEEDED, score, result)
-
     def check_transformation_compatibility(self, transformation: Any) -> bool:
         return bool(transformation_consists_of_word_swaps_and_deletions(transformation))
 
     @property
     def is_black_box(self) -> bool:
-        return not needs_gradients(self.search)
+        return not self.search.needs_gradients
 
     def extra_repr_keys(self) -> list[str]:
-        return ["search"] if isinstance(self.search, BestFirst | Genetic) else []
+        return ["steps"] if isinstance(self.steps, BestFirst | Genetic) else []
 
 
 class BFF(DrivenSearch):
@@ -163,7 +139,7 @@ class BFF(DrivenSearch):
         seed: int | None = None,
     ) -> None:
         search = BestFirst(beam_size=beam_size, backtracking=backtracking, probe=probe)
-        super().__init__(search, seed)
+        super().__init__(Search(search), seed)
 
 
 class GeneticSearch(DrivenSearch):
@@ -180,7 +156,7 @@ class GeneticSearch(DrivenSearch):
         search = Genetic(
             population_size=population_size, generations=generations, temperature=temperature
         )
-        super().__init__(search, seed)
+        super().__init__(Search(search), seed)
 
 
 class _NamedSearch(DrivenSearch):

@@ -1,12 +1,13 @@
 """The strict space as a TextAttack transformation."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Unpack
 
 from textattack.shared import AttackedText
 from textattack.transformations import WordSwap
-from typing_extensions import Unpack
 
+from textattack_bff.errors import check_keywords
 from textattack_bff.plugin.texts import (
     Edit,
     column_offset,
@@ -19,6 +20,8 @@ from textattack_bff.plugin.texts import (
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceKeywords, SpaceOptions
 from textattack_bff.space.space import Space
+
+SPACE_KEYWORDS = tuple(field.name for field in fields(SpaceOptions))
 
 
 class WordSwapStrict(WordSwap):
@@ -37,6 +40,7 @@ class WordSwapStrict(WordSwap):
 
     def configure(self, **options: Unpack[SpaceKeywords]) -> None:
         """Change some options and keep the rest."""
+        check_keywords(options, SPACE_KEYWORDS)
         self.options = replace(self.options, **options)
         self._builder: SpaceBuilder | None = None
         self._latest: Space | None = None

@@ -1,0 +1,80 @@
+"""`textattack eval`, with data files."""
+
+from argparse import Namespace
+from typing import Any
+
+import torch
+from textattack.commands import eval_model_command
+
+from textattack_bff.cli import flags, inputs
+from textattack_bff.cli.attack_pieces import needs_our_reader, run_details
+from textattack_bff.data.columns import split_list
+from textattack_bff.devices import default_device
+from textattack_bff.errors import InputError
+from textattack_bff.goals.options import DEFAULT_THRESHOLD, GoalOptions
+from textattack_bff.plugin.stock_loaders import own_architecture
+from textattack_bff.runs.task import logits_of, set_task
+from textattack_bff.terminal import printable
+from textattack_bff.victim.kinds import victim_of
+
+_OWN_FLAGS = "detect", "threshold", "shuffle"
+
+
+class EvalCommand(eval_model_command.EvalModelCommand):
+    def run(self, args: Namespace) -> None:
+        if (
+            needs_our_reader(args)
+            or any(vars(args)[name] is not None for name in _OWN_FLAGS)
+            or (args.model and own_architecture(args.model))
+        ):
+            _evaluate(args)
+        else:
+            super().run(flags.without(args, (*flags.FILE_FLAGS, *_OWN_FLAGS)))
+
+    @staticmethod
+    def register_subcommand(main_parser: Any) -> None:
+        eval_model_command.EvalModelCommand.register_subcommand(main_parser)
+        parser = main_parser.choices["eval"]
+        flags.add_file_flags(parser)
+        parser.add_argument(
+            "--shuffle", action="store_true", default=None, help="draw the rows by --random-seed"
+        )
+        parser.add_argument(
+            "--detect", nargs="+", metavar="CLASS", help="guard mode: these classes flag a text"
+        )
+        parser.add_argument(
+            "--threshold",
+            type=float,
+            metavar="P",
+            help=f"the probability that flags a text; {DEFAULT_THRESHOLD} by default",
+        )
+        parser.set_defaults(func=EvalCommand())
+
+
+def _evaluate(args: Namespace) -> None:
+    options = GoalOptions(detect=args.detect, threshold=args.threshold)
+    selection = inputs.selection_of(args)
+    device, source = default_device(), inputs.load_data(args)
+    names = split_list(args.label_names) or None
+    victim = victim_of(inputs.load_model(args), args.batch_size, label_names=names)
+    victim.move_to(device)
+    task = set_task(victim, source, options, selection, names)
+    examples = task.examples.all_usable()
+    logits = logits_of(examples, victim)
+    answered = ~logits.isnan().any(dim=1)
+    if not answered.any():
+        raise InputError("the model answered NaN or infinity for every row")
+    labels = torch.tensor([example.label for example in examples])[answered]
+    right = task.goal.decisions(logits[answered]) == labels
+    for name, value in run_details(args, source).items():
+        print(printable(f"{name} {'-' if value is None else value}"))
+    print(f"Evaluating {len(examples)} of {len(source)} rows.")
+    if not answered.all():
+        print(f"Left out for a NaN answer: {int((~answered).sum())}")
+    print(f"Correct {_share(right)}")
+    for label in labels.unique().tolist():
+        print(printable(f"  {task.label_names[label]}: {_share(right[labels == label])}"))
+
+
+def _share(right: torch.Tensor) -> str:
+    return f"{int(right.sum())}/{len(right)} ({int(right.sum()) / len(right):.2%})"

@@ -1,0 +1,67 @@
+"""The models and data sets that only TextAttack knows how to load."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from textattack import DatasetArgs, ModelArgs
+from textattack.datasets import Dataset
+from textattack.model_args import HUGGINGFACE_MODELS, TEXTATTACK_MODELS
+from textattack.models.helpers import LSTMForClassification, WordCNNForClassification
+from textattack.models.wrappers import PyTorchModelWrapper
+
+from textattack_bff.errors import InputError, explained, option
+from textattack_bff.victim.loading import load_classifier
+
+_OWN_ARCHITECTURES = LSTMForClassification, WordCNNForClassification
+
+
+def load_named_model(name: str) -> Any:
+    """What `--model` names, in a form that `victim_of` takes."""
+    if name in HUGGINGFACE_MODELS:
+        return load_classifier(HUGGINGFACE_MODELS[name])
+    with explained(f"cannot load the model {name}"):
+        if name in TEXTATTACK_MODELS or Path(name, "t5-wrapper-config.json").exists():
+            return ModelArgs._create_model_from_args(ModelArgs(model=name))
+        # TextAttack evaluates such a folder's path as Python.
+        if architecture := own_architecture(name):
+            model = architecture.from_pretrained(name)
+            return PyTorchModelWrapper(model, model.tokenizer)
+    if not Path(name).is_dir():
+        raise InputError(
+            f"cannot load the model {name}: it is neither one of TextAttack's nor a folder; "
+            f"for a hub model, use {option('model_from_huggingface')}"
+        )
+    return load_classifier(name)
+
+
+def own_architecture(folder: str) -> Any:
+    """The class of the LSTM or CNN that TextAttack saved there, or None."""
+    config = Path(folder, "config.json")
+    if not config.is_file():
+        return None
+    with explained(f"cannot read {config}"):
+        saved = json.loads(config.read_bytes()).get("architectures")
+    return next((each for each in _OWN_ARCHITECTURES if each.__name__ == saved), None)
+
+
+def load_stock_dataset(args: Namespace) -> Dataset:
+    """A Python data file, a hub data set or a model's own, with every row."""
+    name = args.dataset_from_file or args.dataset_from_huggingface
+    by_model = None if name else args.dataset_by_model or vars(args).get("model")
+    if not (name or by_model):
+        raise InputError(
+            f"name the data with {option('dataset_from_file')} or "
+            f"{option('dataset_from_huggingface')}"
+        )
+    stock = DatasetArgs(
+        dataset_by_model=by_model,
+        dataset_from_huggingface=args.dataset_from_huggingface,
+        dataset_from_file=args.dataset_from_file,
+        dataset_split=args.dataset_split,
+    )
+    # TextAttack reads this for a message about the data file.
+    stock.model_from_file = args.dataset_from_file
+    with explained(f"cannot load a data set for {name or by_model}"):
+        return DatasetArgs._create_dataset_from_args(stock)
