@@ -28,6 +28,7 @@ def test_tensorflow_hub_loads_a_saved_model_beside_textattack(space, tmp_path, m
             )
             return tf.stack([count, tf.ones_like(count)], axis=1)
 
+    # This also starts TensorFlow, as a user's own model would have.
     tf.saved_model.save(CountsLetterF(), str(tmp_path / "encoder"))
     monkeypatch.setattr(models, "USE_HANDLE", str(tmp_path / "encoder"))
     text = {"text": "good" + " and" * 15}

@@ -4,7 +4,7 @@ An English text taken for foreign would escape its attack, so only clear evidenc
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
 from importlib import resources
@@ -21,6 +21,8 @@ _CLEAR_LEAD = 30.0
 
 _OPENING_CHARACTERS = 500
 _SAMPLE_SIZE = 1000
+_POOLED_TEXTS = 100
+_POOLED_CHARACTERS_EACH = 5000
 _NO_LANGUAGE = "zxx"
 """The identifier's code for numbers, markup and program text."""
 
@@ -47,15 +49,25 @@ def foreign_language(text: str) -> str | None:
 
 def main_foreign_language(texts: Sequence[str]) -> str | None:
     """The commonest language other than English, if most of the texts are in such languages."""
-    openings = [text[:_OPENING_CHARACTERS] for text in _sample(texts)]
-    guesses = [(text, _guess(words)) for text in openings if (words := _words(text))]
-    doubtful = [(text, guess.language) for text, guess in guesses if guess.lead > 0]
-    if 2 * len(doubtful) <= len(guesses):
-        return None
-    commonest = Counter(language for _, language in doubtful).most_common(1)[0][0]
-    # Texts too short to be clear alone become so together, unless they were English after all.
-    together = dict.fromkeys(text for text, language in doubtful if language == commonest)
-    return foreign_language("\n".join(together))
+    guesses = [
+        (text, _guess(words))
+        for text in _sample(texts)
+        if (words := _words(text[:_OPENING_CHARACTERS]))
+    ]
+    suspects: defaultdict[str, list[str]] = defaultdict(list)
+    for text, guess in guesses:
+        if guess.lead > 0:
+            suspects[guess.language].append(text)
+    foreign = Counter(
+        {language: len(own) for language, own in suspects.items() if _foreign_together(own)}
+    )
+    return foreign.most_common(1)[0][0] if 2 * foreign.total() > len(guesses) else None
+
+
+def _foreign_together(texts: Sequence[str]) -> bool:
+    """Texts too short to be clear alone become so together, unless they were English after all."""
+    distinct = dict.fromkeys(text[:_POOLED_CHARACTERS_EACH] for text in texts[:_POOLED_TEXTS])
+    return foreign_language("\n".join(distinct)) is not None
 
 
 def is_english_vocabulary(words: Collection[str]) -> bool:

@@ -9,7 +9,10 @@ import torch
 from textattack_bff.space import models
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.filters.perplexity import PerplexityFilter
+from textattack_bff.space.filters.similarity import SimilarityFilter
 from textattack_bff.space.filters.token_trees import Branch, Tree, TreeScorer
+from textattack_bff.space.named import SPACES
+from textattack_bff.space.natural.context import ContextFilter
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.words import SplitText, Swap
 
@@ -45,7 +48,22 @@ def test_each_filter_decides_as_the_plain_version(name):
         expected += [plain.FILTERS[name](text, each) for each in found]
         swaps += own
     assert set(expected) == {True, False}
-    assert SpaceOptions().filters()[name].accepts(swaps) == expected
+    assert SPACES["strict"].filters(SpaceOptions())[name].accepts(swaps) == expected
+
+
+@pytest.mark.parametrize("rule", [SimilarityFilter, PerplexityFilter, ContextFilter])
+def test_a_filter_that_runs_out_of_memory_gives_the_same_verdicts(rule):
+    _, swaps = swaps_in(TEXTS[2])
+    expected, failures = rule().accepts(swaps), []
+
+    def fail_twice(module, inputs):
+        if isinstance(module, torch.nn.LayerNorm) and len(failures) < 2:
+            failures.append(module)
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(fail_twice):
+        assert rule().accepts(swaps) == expected
+    assert len(failures) == 2
 
 
 def test_windows_match_the_plain_version():
@@ -58,7 +76,7 @@ def test_windows_match_the_plain_version():
 def test_the_builder_keeps_what_passes_every_filter(space):
     builder = SpaceBuilder(SpaceOptions(space["synonyms"], space_store=space["space_store"]))
     built = builder.space({"text": TEXTS[2]})
-    decisions = plain.decisions(TEXTS[2], builder.dictionary)
+    decisions = plain.decisions(TEXTS[2], builder.proposers["dictionary"].dictionary)
     kept = {(each.start, each.end, word) for each in built.positions for word in each.synonyms}
     assert kept == {candidate for candidate, verdicts in decisions.items() if all(verdicts)}
     assert sum(built.removed.values()) == len(decisions) - len(kept) > 0

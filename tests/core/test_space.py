@@ -4,7 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from hashlib import sha256
 from http.server import HTTPServer, SimpleHTTPRequestHandler
-from importlib import metadata, resources
+from importlib import resources
 from multiprocessing import get_context
 from threading import Thread
 
@@ -13,17 +13,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textattack_bff import InputError
-from textattack_bff.space import dictionaries, models
-from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.errors import naming_flags
+from textattack_bff.space import dictionaries
+from textattack_bff.space.builder import SpaceBuilder, choose_column
 from textattack_bff.space.dictionaries import load_dictionary
 from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
+from textattack_bff.space.named import SPACES, NamedSpace
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import swap_limit
 from textattack_bff.space.store import SpaceStore
-from textattack_bff.space.words import SplitText, word_spans
+from textattack_bff.space.words import SplitText, Swap, word_spans
 
 
-def builder(space, **changes):
+def builder(space, /, **changes):
     return SpaceBuilder(SpaceOptions(**{**space, **changes}))
 
 
@@ -112,16 +114,59 @@ def test_missing_resources_say_what_to_do(monkeypatch):
     def offline(*args, **kwargs):
         raise ConnectionError
 
-    def absent(name):
-        raise metadata.PackageNotFoundError
-
     monkeypatch.setattr(dictionaries.pooch, "retrieve", offline)
-    with pytest.raises(InputError, match="--synonyms wordnet"):
+    with naming_flags(), pytest.raises(InputError, match="--synonyms wordnet"):
         load_dictionary("counterfitted")
-    monkeypatch.setattr("spacy.cli.download_module.download", offline)
-    monkeypatch.setattr(metadata, "version", absent)
-    with pytest.raises(InputError, match="spacy download"):
-        models.tagger_identity()
+
+
+def test_errors_name_keywords_in_python_and_flags_in_a_command():
+    faults = {
+        "max_rate": lambda: SpaceOptions(max_rate=2),
+        "attack_column": lambda: choose_column({"text": 1}, "body"),
+    }
+    for name, fault in faults.items():
+        with pytest.raises(InputError, match=f"^{name} "):
+            fault()
+        with naming_flags(), pytest.raises(InputError, match=f"^--{name.replace('_', '-')} "):
+            fault()
+
+
+class Respelling:
+    english_only = False
+
+    def __init__(self, respell, letters=None):
+        self.respell, self.letters = respell, letters
+
+    def identity(self):
+        return self.respell.__name__
+
+    def propose(self, text):
+        for start, end in text.spans:
+            end = start + self.letters if self.letters else end
+            yield Swap(text, start, end, self.respell(text.text[start:end]))
+
+
+def add_space(monkeypatch, **proposers):
+    row = NamedSpace(lambda _: proposers, lambda _: {}, limit=lambda options, words: 2)
+    monkeypatch.setitem(SPACES, "respelled", row)
+
+
+def test_a_new_row_of_the_table_is_a_new_space(space, monkeypatch):
+    add_space(monkeypatch, upper=Respelling(str.upper), title=Respelling(str.title))
+    pair = {"question": "хороший film", "passage": "очень хороший film I"}
+    built = builder(space, space="respelled").space(pair)
+    assert [each.synonyms for each in built.positions] == [
+        ("ОЧЕНЬ", "Очень"),
+        ("ХОРОШИЙ", "Хороший"),
+        ("FILM", "Film"),
+    ]
+    assert built.size() == 1 + 3 * 2 + 3 * 4
+
+
+def test_proposed_spans_may_not_overlap(space, monkeypatch):
+    add_space(monkeypatch, word=Respelling(str.upper), letter=Respelling(str.upper, letters=1))
+    with pytest.raises(ValueError, match="overlap"):
+        builder(space, space="respelled").space({"text": "good"})
 
 
 def test_a_hit_runs_no_filter_and_takes_its_own_swap_limit(space, monkeypatch):

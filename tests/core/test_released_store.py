@@ -1,0 +1,56 @@
+"""A store that release 0.1.0 wrote for these texts and settings, under transformers 4.57."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from textattack_bff.space import builder
+from textattack_bff.space.natural import narrowing
+from textattack_bff.space.options import SpaceOptions
+
+RELEASED_STORE = Path(__file__).with_name("spaces_0.1.0.sqlite")
+DICTIONARY = {
+    "good": ["fine", "buena", "goodness"],
+    "film": ["movie", "filmed", "cinematographic"],
+    "story": ["tale", "storey"],
+    "slowly": ["gradually", "slow"],
+    "terrible": ["horrible", "wonderful"],
+}
+REVIEW = (
+    "The story moves slowly at first, but by the end this is a GOOD film about a terrible year."
+)
+TEXTS = [
+    {"text": REVIEW},
+    {"text": "It is a terrible film."},
+    {"question": "is the film good", "passage": REVIEW},
+]
+SETTINGS = [{"space_filters": "none"}, {}, {"space": "natural"}]
+
+
+def build_all(store):
+    synonyms = store.with_name("synonyms.json")
+    synonyms.write_text(json.dumps(DICTIONARY))
+    options = [SpaceOptions(synonyms, space_store=store, **each) for each in SETTINGS]
+    return [list(builder.SpaceBuilder(each).spaces(TEXTS)) for each in options]
+
+
+def rows(store):
+    with closing(sqlite3.connect(store)) as database:
+        return sorted(database.execute("SELECT * FROM spaces"))
+
+
+def test_a_released_store_serves_every_space_with_no_filter_run(tmp_path, monkeypatch):
+    store = Path(shutil.copy(RELEASED_STORE, tmp_path))
+    for module in (builder, narrowing):
+        monkeypatch.setattr(module, "apply_filters", None)
+    _, strict, natural = build_all(store)
+    assert [each.synonyms for each in strict[0].positions] == [("movie",), ("horrible",)]
+    assert [each.synonyms for each in natural[0].positions] == [("movie",)]
+    assert store.read_bytes() == RELEASED_STORE.read_bytes()
+
+
+def test_a_new_build_writes_the_released_keys_and_values(tmp_path):
+    build_all(tmp_path / "new.sqlite")
+    assert rows(tmp_path / "new.sqlite") == rows(shutil.copy(RELEASED_STORE, tmp_path))
