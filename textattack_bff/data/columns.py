@@ -52,8 +52,12 @@ def count_known(row: Sequence[str], known: set[str]) -> int:
     return len(known.intersection(map(normalized, row)))
 
 
-def header_names(row: Sequence[str], known: set[str]) -> list[str]:
-    """A row with no known name is refused: it may be data, which must not vanish as a header."""
+def header_names(row: Sequence[str], known: set[str]) -> tuple[list[str], list[int]]:
+    """A header's names, and the places of the unnamed columns that must stay empty.
+
+    Unnamed columns at the left are an index. Further right, they may hold the rest of a text.
+    A row with no known name is refused: it may be data, which must not vanish as a header.
+    """
     names = [name.strip() for name in row]
     if not count_known(names, known):
         raise InputError(
@@ -62,7 +66,7 @@ def header_names(row: Sequence[str], known: set[str]) -> list[str]:
         )
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"two columns are named {repeated[0]!r}")
-    return names
+    return names, [at for at, name in enumerate(names) if not name and any(names[:at])]
 
 
 def find_columns(

@@ -1,5 +1,6 @@
 """A data file as a stream of records, with every cell as it was written."""
 
+import csv
 import gzip
 import io
 import json
@@ -7,15 +8,17 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from statistics import median_low
 from typing import IO, Any
 
 import pandas as pd
+from more_itertools import consume
 from pyarrow.parquet import ParquetFile
 from python_calamine import CalamineError
 
-from textattack_bff.data.columns import count_known
-from textattack_bff.data.delimited import csv_records
+from textattack_bff.data.columns import count_known, header_names, normalized
 from textattack_bff.errors import InputError, first_line, option
 
 _NOT_BETWEEN_OBJECTS = re.compile(r"[^\s,\[\]]")
@@ -30,22 +33,19 @@ def read_records(path: Path, encoding: str, known: set[str]) -> Iterator[dict[st
             for batch in ParquetFile(path, buffer_size=2**20, pre_buffer=False).iter_batches(256):
                 yield from batch.to_pylist()
         elif suffix == ".xlsx":
-            yield from csv_records(_sheet_as_csv(path, known), known)
+            yield from _csv_records(_sheet_as_csv(path, known), known)
         elif suffix in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson"):
             with opener(path, "rt", encoding=encoding, newline="") as file:
-                yield from _json_records(file) if "json" in suffix else csv_records(file, known)
+                yield from _json_records(file) if "json" in suffix else _csv_records(file, known)
         else:
             raise ValueError("the file must end in .csv, .tsv, .jsonl, .parquet, .xlsx or .py")
     except UnicodeDecodeError as error:
         with opener(path, "rt", encoding=encoding, errors="replace") as file:
             line = next(number for number, text in enumerate(file, 1) if "\ufffd" in text)
-        raise InputError(
-            f"{path}: line {line} is not {encoding.removesuffix('-sig').upper()}; name the file's "
-            f"encoding, such as cp1252 or utf-16, with {option('encoding')}"
-        ) from error
+        problem = f"line {line} is not {encoding.removesuffix('-sig').upper()}"
+        raise InputError(f"{path}: {problem}; set {option('encoding')}, say to cp1252") from error
     except (OSError, EOFError, ValueError, zlib.error, CalamineError) as error:
-        problem = first_line(error) if path.exists() else "no such file"
-        raise InputError(f"{path}: {problem}") from error
+        raise InputError(f"{path}: {first_line(error)}") from error
 
 
 def _sheet_as_csv(path: Path, known: set[str]) -> IO[str]:
@@ -69,3 +69,66 @@ def _json_records(file: IO[str]) -> Iterator[dict[str, Any]]:
         text, line = text[done:], line + text.count("\n", 0, done)
     if text:
         raise ValueError(f"line {line} is not one JSON object with named columns")
+
+
+def _csv_records(file: IO[str], known: set[str]) -> Iterator[dict[str, Any]]:
+    csv.field_size_limit(2**31 - 1)
+    lines = list(islice(file, 1000))
+    if not any(map(str.isalnum, "".join(lines))):
+        return
+    tops = {each: _from_header(lines, each, known) for each in "\t,;|"}
+    separator = max(tops, key=lambda each: (count_known(tops[each][0], known), len(tops[each][0])))
+    header, *sample = tops[separator]
+    names, unnamed = header_names(header, known)
+    quoted = separator != "\t" or lines[0].startswith('"') or _quotes_balance(file)
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    style: Any = {"skipinitialspace": spaced, "quotechar": '"' if quoted else None}
+    file.seek(0)
+    rows, line = csv.reader(file, delimiter=separator, strict=True, **style), 1
+    try:
+        next((row for row in rows if list(map(normalized, row)) == list(map(normalized, names))), 0)
+        line = rows.line_num + 1
+        for row in rows:
+            if rows.line_num > line and _looks_like_rows(row, separator, sample):
+                span = f"line {line} opens a quotation that line {rows.line_num} closes"
+                raise ValueError(f"{span}, so it may be several rows; mend it, or save as JSONL")
+            if len(row) > len(names) or any(row[at].strip() for at in unnamed if at < len(row)):
+                raise ValueError(
+                    f"line {line} has more cells than the header has names; quote texts that hold "
+                    f"{separator!r}, and name every column (in R, write with row.names=FALSE)"
+                )
+            if any(map(str.strip, row)):
+                yield dict(zip(names, row, strict=False))
+            line = rows.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} has an unbalanced quotation mark") from error
+
+
+def _from_header(lines: list[str], separator: str, known: set[str]) -> list[list[str]]:
+    """The rows without titles. Only a line that stops short of the usual width can be a title."""
+    rows = [row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip()]
+    widths = [max(at for at, cell in enumerate(row) if cell.strip()) for row in rows]
+    first_full = next(at for at, width in enumerate(widths) if width >= median_low(widths))
+    ranks = [(count_known(rows[at], known), widths[at] > 0) for at in range(first_full + 1)]
+    return rows[ranks.index(max(ranks)) if max(ranks)[0] else 0 :]
+
+
+def _quotes_balance(file: IO[str]) -> bool:
+    """Spreadsheets quote the cells of a TSV; in GLUE's files a quotation mark is plain text."""
+    file.seek(0)
+    with suppress(csv.Error):
+        consume(csv.reader(file, delimiter="\t", strict=True))
+        return True
+    return False
+
+
+def _looks_like_rows(row: list[str], separator: str, sample: list[list[str]]) -> bool:
+    """Whether each line of a row is as wide as the row, with a likely label or id in one column."""
+    lines = [line.split(separator) for line in separator.join(row).splitlines() if line]
+    if len(lines) < 2 or any(len(cells) != len(row) for cells in lines):
+        return False
+    usual = {(at, cell) for other in sample for at, cell in enumerate(other) if cell.strip()}
+    return any(
+        all((at, c) in usual or (c.isdecimal() and len(c) == len(row[at])) for c in column)
+        for at, column in enumerate(zip(*lines, strict=True))
+    )

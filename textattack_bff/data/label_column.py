@@ -62,7 +62,8 @@ class LabelColumn:
         self.confirm(model.given or model.names)
         values, meanings, known = self._spelling(model)
         keys = list(map(label_key, values))
-        classes = np.array([meanings.get(key, -1) for key in keys], np.int32)[self.codes]
+        smallest_type = np.min_scalar_type(-model.count)
+        classes = np.array([meanings.get(key, -1) for key in keys], smallest_type)[self.codes]
         has_label = [f"has the label {str(value)[:40]!r}" for value in values]
         excused = {None, HIDDEN_LABEL} if self.indexed else {None}
         stray = np.array([key not in meanings and key not in excused for key in keys])[self.codes]

@@ -152,7 +152,8 @@ def scan(name: str, read: Reader, layout: Layout) -> Source:
         raise InputError(f"{name} has no rows")
     if not has_text:
         raise InputError(f"every text in the columns {layout.texts} is empty")
-    labels = LabelColumn(layout.label, values, np.asarray(codes), layout.label_is_leftover)
+    compact = np.asarray(codes).astype(np.min_scalar_type(len(values)))
+    labels = LabelColumn(layout.label, values, compact, layout.label_is_leftover)
     return Source(name, read, np.arange(len(codes), dtype=np.int32), lengths, labels)
 
 

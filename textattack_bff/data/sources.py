@@ -45,7 +45,10 @@ def load_source(
 
     if isinstance(data, str | os.PathLike):
         known = {*KNOWN_NAMES, *map(normalized, filter(None, [*texts, label_column]))}
-        read = partial(read_records, Path(data).expanduser(), _codec(encoding), known)
+        path = Path(data).expanduser().absolute()
+        if not path.exists():
+            raise InputError(f"{data}: no such file")
+        read = partial(read_records, path, _codec(encoding), known)
         return from_records(os.fspath(data), read)
     if encoding:
         raise InputError(f"{option('encoding')} applies only to a file")
