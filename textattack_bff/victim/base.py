@@ -98,6 +98,11 @@ class Victim(ABC):
     @abstractmethod
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray: ...
 
+    def limit_batches(self, texts: int) -> None:
+        """From now on, give the model at most this many texts at once."""
+        if texts < 1:
+            raise InputError(f"the batch size must be at least 1, not {texts}")
+
     def keys(self, inputs: Sequence[ModelInput]) -> list[Hashable]:
         """Inputs with equal keys reach the model as the very same input."""
         return list(inputs)

@@ -65,6 +65,9 @@ class BlackBoxVictim(Victim):
         of_weights = FULL_PRECISION if self.module is None else module_tolerance(self.module)
         return max(of_weights, self._answers_tolerance)
 
+    def limit_batches(self, texts: int) -> None:
+        self._batcher = HalvingBatcher(texts)
+
     def classes(self, samples: Sequence[ModelInput]) -> Classes:
         classes = super().classes(samples)
         if self._scale is None:

@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 
 from textattack_bff.victim.foreign import virtual_tokens, without_peft
+from textattack_bff.victim.newer_checkpoints import is_transformers_4
 
 _MIN_ROWS = 16
 """BLAS rounds differently in very small products, which would tie an answer to its batch size."""
@@ -99,8 +100,6 @@ def _attend_by_calls(
 
 def shorten(twin: Any) -> FirstTokenLayer | None:
     """Put the short layer into a model's twin, if it is one of the known classifiers."""
-    import transformers
-
     classifier = without_peft(twin)
     layout = _LAYOUTS.get(type(classifier).__name__)
     if layout is None or not _is_unmodified(twin):
@@ -109,7 +108,7 @@ def shorten(twin: Any) -> FirstTokenLayer | None:
     layers[-1] = short_layer = FirstTokenLayer(
         attrgetter(*layout.parts)(layers[-1]),
         twin.config.num_attention_heads,
-        in_tuple=transformers.__version__.startswith("4."),
+        in_tuple=is_transformers_4(),
     )
     return short_layer
 

@@ -1,6 +1,8 @@
 """A Hugging Face classifier's forward pass, with each fast path that proves right for it."""
 
+import inspect
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 
 from textattack_bff.errors import InputError
 from textattack_bff.victim.first_token import FirstTokenLayer, shorten
+from textattack_bff.victim.foreign import without_peft
 from textattack_bff.victim.precision import is_quantized, module_tolerance
 from textattack_bff.victim.tokens import Tokens
 from textattack_bff.victim.twin import Twin
@@ -31,6 +34,7 @@ class ForwardPass:
         self._short_layer: FirstTokenLayer | None = None
         # Decoders find their last token by the config's padding id, whatever the tokenizer's.
         self._pad_id: int | None = getattr(model.config.get_text_config(), "pad_token_id", None)
+        self._inputs = _inputs_taken(without_peft(model).forward)
         self._probes, self._tolerance = probes, module_tolerance(model)
         length = len(probes[0].ids)
         with torch.no_grad():
@@ -66,17 +70,27 @@ class ForwardPass:
         for index, (tokens, type_ids) in enumerate(rows):
             ids[index, : len(tokens)] = tokens
             arrays["attention_mask"][index, : len(tokens)] = 1
-            if type_ids is not None:
+            if type_ids and any(type_ids):
                 arrays["token_type_ids"][index, : len(tokens)] = type_ids
         return arrays
 
     def logits(self, batch: dict[str, np.ndarray]) -> torch.Tensor:
         tensors = {name: torch.from_numpy(array).to(self.device) for name, array in batch.items()}
+        taken = {name: tensors[name] for name in tensors.keys() & self._inputs}
         if self._short_layer:
             padded = not batch["attention_mask"].all()
             self._short_layer.attention_mask = tensors["attention_mask"] if padded else None
-        with self.twin.evaluating():
-            output = self.twin.model(**tensors, return_dict=True)
+        try:
+            with self.twin.evaluating():
+                output = self.twin.model(**taken, return_dict=True)
+        except IndexError as error:
+            known = getattr(self.twin.model.config, "vocab_size", math.inf)
+            if batch["input_ids"].max() >= known:
+                raise InputError(
+                    f"the tokenizer is not this model's: it gave id {batch['input_ids'].max()}, "
+                    f"and the model knows {known} tokens"
+                ) from error
+            raise
         logits: torch.Tensor | None = getattr(output, "logits", None)
         if logits is None or logits.ndim != 2:
             raise not_a_classifier(self.twin.model)
@@ -96,6 +110,14 @@ class ForwardPass:
         if not agrees:
             logger.debug("This model's answers change with %s, so it runs without.", path)
         return agrees
+
+
+def _inputs_taken(forward: Any) -> set[str]:
+    """FNet takes no mask, and DistilBERT no type ids even where its tokenizer gives them."""
+    parameters = inspect.signature(forward).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return {"input_ids", "attention_mask", "token_type_ids"}
+    return set(parameters)
 
 
 def not_a_classifier(model: Any) -> InputError:

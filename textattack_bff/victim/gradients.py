@@ -57,10 +57,16 @@ def token_gradients(total: torch.Tensor, lookups: list[Lookup], ids: torch.Tenso
         _aligned(gradient.float().to(ids.device), lookup.ids.to(ids.device), ids)
         for gradient, lookup in zip(found, lookups, strict=True)
     ]
-    return torch.stack(aligned).sum(0)
+    # GPT-2 also looks up its type ids in the table of tokens.
+    of_text = [each for each in aligned if each is not None]
+    if not of_text:
+        raise NoGradients("this one embeds other tokens than the text's")
+    return torch.stack(of_text).sum(0)
 
 
-def _aligned(gradient: torch.Tensor, embedded: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+def _aligned(
+    gradient: torch.Tensor, embedded: torch.Tensor, ids: torch.Tensor
+) -> torch.Tensor | None:
     if embedded.ndim == 2 and gradient.ndim == 3:
         # Longformer pads a batch further by itself.
         if embedded[:, : ids.shape[1]].equal(ids):
@@ -71,7 +77,7 @@ def _aligned(gradient: torch.Tensor, embedded: torch.Tensor, ids: torch.Tensor) 
         # The decoder of BART or T5 reads the text again, one step later.
         if embedded[:, 1:].equal(ids[:, :-1]):
             return torch.nn.functional.pad(gradient[:, 1:], (0, 0, 0, 1))
-    raise NoGradients("this one embeds other tokens than the text's")
+    return None
 
 
 def first_order_effects(

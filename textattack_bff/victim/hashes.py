@@ -6,6 +6,7 @@ still applies to the same model in another folder or session.
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -75,16 +76,30 @@ def _recipe(tokenizer: Any) -> object:
 
 
 def config_digest(model: Any, multi_label: bool) -> str:
-    adapters = {name: each.to_dict() for name, each in getattr(model, "peft_config", {}).items()}
+    adapters = {
+        name: {key: value for key, value in each.to_dict().items() if value}
+        for name, each in getattr(model, "peft_config", {}).items()
+    }
     return digest(
         [
             type(without_peft(model)).__name__,
-            _settings(model.config.to_diff_dict()),
+            _settings(_unusual_entries(model.config)),
             multi_label,
             _settings(adapters),
             _settings(_adapter_states(model)),
         ]
     )
+
+
+def _unusual_entries(config: Any) -> dict[str, Any]:
+    """Each version of transformers lists other defaults."""
+    defaults = {"position_embedding_type": "absolute"}
+    # A config that joins two others has no defaults.
+    with suppress(TypeError, ValueError):
+        defaults |= type(config)().to_dict()
+    return {
+        name: each for name, each in config.to_diff_dict().items() if each != defaults.get(name)
+    }
 
 
 def _adapter_states(model: Any) -> dict[str, object]:
@@ -102,12 +117,12 @@ def _adapter_states(model: Any) -> dict[str, object]:
 
 
 def _settings(value: object) -> object:
-    """As JSON, without the entries that are unset, private or irrelevant."""
+    """As JSON, without the entries that are private or irrelevant."""
     if isinstance(value, Mapping):
         return {
             str(name): _settings(each)
             for name, each in value.items()
-            if each is not None and name not in _IRRELEVANT and not str(name).startswith("_")
+            if name not in _IRRELEVANT and not str(name).startswith("_")
         }
     if isinstance(value, set):
         return sorted(map(str, value))

@@ -1,5 +1,6 @@
 """A classifier and its tokenizer from a hub name or a folder, whole or not at all."""
 
+import json
 import pickle
 import re
 from collections.abc import Collection, Iterator
@@ -8,11 +9,19 @@ from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 from safetensors import SafetensorError
 
 from textattack_bff.errors import InputError, explained, first_line
-from textattack_bff.victim.newer_checkpoints import check_config
+from textattack_bff.victim.newer_checkpoints import (
+    blaming_the_version,
+    check_config,
+    check_tokenizer,
+    is_newer,
+    needs_transformers_5,
+    tokenizer_keywords,
+)
 
 _HUB_KEYWORDS = ("revision", "token", "cache_dir", "local_files_only", "subfolder")
 _OTHER_HEADS = ("ForTokenClassification", "ForMultipleChoice")
@@ -28,13 +37,13 @@ def load_classifier(
 ) -> tuple[Any, Any]:
     """`keywords` go to the model's `from_pretrained`. Only training may start from a new head."""
     name = fspath(name)
-    hub = {key: keywords[key] for key in _HUB_KEYWORDS if key in keywords}
+    hub = _hub_part(keywords)
     if not Path(name).is_dir() and (Path(name).exists() or name.startswith((".", "/", "~"))):
         raise InputError(f"cannot load the model {name}: there is no such folder")
     with _loading(f"cannot load the model {name}"):
-        if _has_file(name, "adapter_config.json", hub):
+        if _file(name, "adapter_config.json", hub):
             model, base_name = _load_adapter(name, head_may_be_new, keywords, hub)
-            has_tokenizer = _has_file(name, "tokenizer_config.json", hub)
+            has_tokenizer = _file(name, "tokenizer_config.json", hub)
             return model, load_tokenizer(name, **hub) if has_tokenizer else load_tokenizer(
                 base_name
             )
@@ -50,7 +59,13 @@ def load_tokenizer(name: str, **hub: Any) -> Any:
     import transformers
 
     with _loading(f"cannot load the tokenizer of {name}"):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub)
+        settings = _settings(name, "tokenizer_config.json", hub)
+        with blaming_the_version(name, settings):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, **hub, **tokenizer_keywords(settings)
+            )
+        if is_newer(settings) and (saved := _file(name, "tokenizer.json", hub)):
+            check_tokenizer(tokenizer, saved, name)
     # Given no files, transformers 5 makes a tokenizer that knows no word.
     if len(tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()) <= 1:
         raise InputError(f"{name} holds no tokenizer; save it there with save_pretrained")
@@ -62,31 +77,55 @@ def _loading(failure: str) -> Iterator[None]:
     with explained(failure):
         try:
             yield
-        except (SafetensorError, pickle.UnpicklingError, EOFError) as error:
-            raise InputError(
-                f"{failure}: its weights are cut off or damaged ({first_line(error)})"
-            ) from error
-        except (RuntimeError, ImportError, KeyError) as error:
+        except (SafetensorError, RuntimeError, ImportError, KeyError) as error:
             raise InputError(f"{failure}: {first_line(error)}") from error
 
 
-def _has_file(name: str, file: str, hub: dict[str, Any]) -> bool:
+@contextmanager
+def _blaming_damage(name: str, hub: dict[str, Any]) -> Iterator[None]:
+    """Torch fails on a cut-off archive in many ways, none of which says so."""
+    try:
+        yield
+    except (SafetensorError, OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        archive = Path(name, hub.get("subfolder", ""), "pytorch_model.bin")
+        if isinstance(error, OSError | RuntimeError) and (
+            not archive.exists() or is_zipfile(archive)
+        ):
+            raise
+        raise InputError(
+            f"cannot load the model {name}: its weights are cut off or damaged ({first_line(error)})"
+        ) from error
+
+
+def _file(name: str, file: str, hub: dict[str, Any]) -> str | None:
     from transformers.utils import cached_file
 
     try:
-        return cached_file(name, file, **hub) is not None
+        path: str | None = cached_file(name, file, **hub)
     except OSError:
         # If the name itself is at fault, loading the model says so.
-        return False
+        return None
+    return path
+
+
+def _settings(name: str, file: str, hub: dict[str, Any]) -> dict[str, Any]:
+    path = _file(name, file, hub)
+    return dict(json.loads(Path(path).read_bytes())) if path else {}
+
+
+def _hub_part(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {key: keywords[key] for key in _HUB_KEYWORDS if key in keywords}
 
 
 def _load_model(name: str, keywords: dict[str, Any]) -> tuple[Any, set[str]]:
     """Also the names of the weights that the checkpoint did not supply."""
     import transformers
 
-    model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-        name, output_loading_info=True, **{"ignore_mismatched_sizes": True, **keywords}
-    )
+    hub = _hub_part(keywords)
+    with _blaming_damage(name, hub), blaming_the_version(name, _settings(name, "config.json", hub)):
+        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+            name, output_loading_info=True, **{"ignore_mismatched_sizes": True, **keywords}
+        )
     check_config(model.config, name)
     # Transformers 5 lists the two shapes beside each name.
     resized = {each if isinstance(each, str) else each[0] for each in report["mismatched_keys"]}
@@ -98,6 +137,8 @@ def _check_trained(
 ) -> None:
     body = f"{model.base_model_prefix}."
     in_body = [key for key in untrained if key.startswith(body) and ".pooler." not in key]
+    if in_body and is_newer(vars(model.config)):
+        raise needs_transformers_5(name, f"does not find its weight {min(in_body)}")
     if in_body:
         raise InputError(
             f"{name} lacks {len(in_body)} of the weights that its config describes, such as "
@@ -126,7 +167,7 @@ def _load_adapter(
     settings = {key: value for key, value in keywords.items() if key not in hub}
     if "config" not in settings:
         # PEFT saves no config, so the number of classes shows only in the head's weights.
-        own = _has_file(name, "config.json", hub)
+        own = _file(name, "config.json", hub)
         config = transformers.AutoConfig.from_pretrained(
             name if own else base_name, **(hub if own else {})
         )

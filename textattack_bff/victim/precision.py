@@ -12,11 +12,17 @@ def tolerance_of(dtype: torch.dtype) -> float:
 
 
 def module_tolerance(module: torch.nn.Module) -> float:
-    """That of the coarsest weights. A GPU set to TF32 multiplies with float16's precision."""
-    kinds = {(weight.dtype, weight.is_cuda) for weight in module.parameters()}
-    if any(on_gpu for _, on_gpu in kinds) and torch.get_float32_matmul_precision() != "highest":
-        kinds.add((torch.float16, True))
-    return max((tolerance_of(dtype) for dtype, _ in kinds), default=FULL_PRECISION)
+    """That of the coarsest arithmetic in use."""
+    weights = list(module.parameters())
+    dtypes = {weight.dtype for weight in weights}
+    device = "cuda" if any(weight.is_cuda for weight in weights) else "cpu"
+    # TF32 has float16's precision.
+    if device == "cuda" and torch.backends.cuda.matmul.allow_tf32:
+        dtypes.add(torch.float16)
+    # Accelerate's mixed precision keeps `_original_forward`, and autocasts inside its own.
+    if torch.is_autocast_enabled(device) or "_original_forward" in vars(module):
+        dtypes.add(torch.bfloat16)
+    return max(map(tolerance_of, dtypes), default=FULL_PRECISION)
 
 
 def is_quantized(module: torch.nn.Module) -> bool:

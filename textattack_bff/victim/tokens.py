@@ -15,6 +15,8 @@ from textattack_bff.space.space import ModelInput, Space, model_input
 from textattack_bff.victim.base import PROBE_TEXTS
 
 _CACHED_CHUNKS = 1 << 16
+_PROBE_LENGTH = 7
+"""In tokens. Longer probes would delay the first answer."""
 
 
 class Tokens(NamedTuple):
@@ -65,16 +67,19 @@ class Tokenizer:
     def _from_chunks(self, texts: Sequence[ModelInput]) -> list[Tokens]:
         first, last = self.source.cls_token_id, self.source.sep_token_id
         room = self.max_length and self.max_length - 2
-        return [Tokens([first, *islice(self._chunked(str(text)), room), last]) for text in texts]
+        rows = ([first, *islice(self._chunked(str(text)), room), last] for text in texts)
+        typed = "token_type_ids" in self.source.model_input_names
+        return [Tokens(ids, [0] * len(ids) if typed else None) for ids in rows]
 
     def _chunks_agree(self) -> bool:
         texts = ["", *PROBE_TEXTS]
-        return all(
-            fast.ids == plain.ids and not any(plain.type_ids or ())
-            for fast, plain in zip(
-                self._from_chunks(texts), _rows(self._encode(texts)), strict=True
-            )
-        )
+        return self._from_chunks(texts) == _rows(self._encode(texts))
+
+    def probes(self) -> list[Tokens]:
+        """A few short rows of one length."""
+        length = min(_PROBE_LENGTH, self.max_length or _PROBE_LENGTH)
+        texts = [f"{text} " * length for text in PROBE_TEXTS[:3]]
+        return _rows(self.source(texts, truncation=True, max_length=length))
 
     def with_spans(self, columns: Mapping[str, str]) -> tuple[Tokens, np.ndarray]:
         """Also (token, start, end) for each ordinary token, in the columns joined by spaces."""

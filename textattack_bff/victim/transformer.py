@@ -1,5 +1,6 @@
 """A Hugging Face classifier, queried in batches of texts of one length."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from textattack_bff.errors import InputError
 from textattack_bff.search.queries import GradientQuery
 from textattack_bff.space.space import ModelInput, Space
 from textattack_bff.victim import hashes
-from textattack_bff.victim.base import PROBE_TEXTS, NoGradients, Victim
+from textattack_bff.victim.base import NoGradients, Victim
 from textattack_bff.victim.foreign import without_peft
 from textattack_bff.victim.forward import ForwardPass, not_a_classifier
 from textattack_bff.victim.gradients import first_order_effects, tapped, token_gradients
@@ -28,8 +29,6 @@ _CPU_BATCH_TOKENS = 2048
 _GPU_BATCH_TOKENS = 65536
 _BACKWARD_MEMORY = 8
 """A backward pass keeps every layer's activations, so its batches are this much smaller."""
-_PROBE_LENGTH = 7
-"""In tokens. Longer probes would check no more, and delay the first answer."""
 
 _Batch = dict[str, np.ndarray]
 
@@ -53,15 +52,15 @@ class TransformerVictim(Victim):
             raise not_a_classifier(without_peft(model))
         if config.problem_type == "regression":
             raise InputError("the model is for regression, not for choosing a class")
-        if batch_size is not None and batch_size < 1:
-            raise InputError(f"the batch size must be at least 1, not {batch_size}")
         self.model = self.module = model
         self.max_length = length_limit(model, tokenizer, max_length)
         self.tokenizer = Tokenizer(tokenizer, self.max_length, truncation)
         self.mask_token = tokenizer.unk_token or self.mask_token
         self.label_names = class_names(config) or _names_of_one_logit(config)
         self.multi_label = _is_multi_label(config)
-        self._max_texts = batch_size
+        self._max_texts: int | None = None
+        if batch_size is not None:
+            self.limit_batches(batch_size)
         self._cpu_batcher = HalvingBatcher(_CPU_BATCH_TOKENS)
         self._gpu_batcher = HalvingBatcher(_GPU_BATCH_TOKENS)
         self._forward_pass: ForwardPass | None = None
@@ -79,6 +78,10 @@ class TransformerVictim(Victim):
         if self.label_names is None and names and len(set(names)) == config.num_labels:
             self.label_names, config.id2label = list(names), dict(enumerate(names))
             config.label2id = {name: index for index, name in enumerate(names)}
+
+    def limit_batches(self, texts: int) -> None:
+        super().limit_batches(texts)
+        self._max_texts = texts
 
     def keys(self, inputs: Sequence[ModelInput]) -> list[Hashable]:
         return [row.key() for row in self.tokenizer(inputs)]
@@ -102,12 +105,8 @@ class TransformerVictim(Victim):
         """Kept from call to call, until the model's structure or device changes."""
         kept = self._forward_pass
         if kept is None or kept.device != self.model.device or not kept.twin.is_current():
-            source = self.tokenizer.source
-            length = min(_PROBE_LENGTH, self.max_length or _PROBE_LENGTH)
-            # Long enough to be cut, which gives them all one length.
-            probes = Tokenizer(source, length)([f"{text} " * length for text in PROBE_TEXTS[:3]])
-            may_pad = self._wants_padding() and source.padding_side == "right"
-            kept = self._forward_pass = ForwardPass(self.model, probes, may_pad)
+            may_pad = self._wants_padding() and self.tokenizer.source.padding_side == "right"
+            kept = self._forward_pass = ForwardPass(self.model, self.tokenizer.probes(), may_pad)
         return kept
 
     def _wants_padding(self) -> bool:
@@ -185,7 +184,7 @@ class TransformerVictim(Victim):
 
         results = []
         for (length, _), indices in map_reduce(range(len(rows)), shape).items():
-            least = batcher.capacity // self._max_texts if self._max_texts else 1
+            least = math.ceil(batcher.capacity / self._max_texts) if self._max_texts else 1
             cost = max(length * (_BACKWARD_MEMORY if backward else 1), least, 1)
             # A CPU's gradients would round differently in another batch.
             if not forward.batches or (backward and on_cpu):

@@ -15,10 +15,14 @@ from textattack_bff.victim.transformer import TransformerVictim
 
 def from_wrapper(wrapper: Any, options: VictimOptions) -> Victim | None:
     if isinstance(wrapper, HoldsVictim) and not _has_user_s_call(wrapper):
+        if options.batch_size is not None:
+            wrapper.victim.limit_batches(options.batch_size)
         return wrapper.victim
     if _is_stock(wrapper, "HuggingFaceModelWrapper"):
-        if is_transformer(wrapper.model) and is_tokenizer(wrapper.tokenizer):
-            return TransformerVictim(wrapper.model, wrapper.tokenizer, options.batch_size)
+        model, tokenizer = wrapper.model, wrapper.tokenizer
+        # The wrapper also serves models that write text.
+        if is_transformer(model) and is_tokenizer(tokenizer) and not model.can_generate():
+            return TransformerVictim(model, tokenizer, options.batch_size)
     elif _is_stock(wrapper, "SklearnModelWrapper"):
         return ScikitVictim(wrapper.model, options, partial(_features, wrapper))
     elif _is_stock(wrapper, "PyTorchModelWrapper"):

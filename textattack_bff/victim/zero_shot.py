@@ -53,6 +53,8 @@ class ZeroShotVictim(Victim):
         self._entailment = inner = TransformerVictim(
             pipeline.model, pipeline.tokenizer, batch_size, truncation="only_first"
         )
+        if any(inner.is_cut(("a", hypothesis)) for hypothesis in self._hypotheses):
+            raise InputError("a class's hypothesis is so long that it leaves no room for the text")
         super().__init__(inner.name)
         self.usage, self.module = inner.usage, inner.module
         self.max_length, self.mask_token = inner.max_length, inner.mask_token
@@ -67,6 +69,9 @@ class ZeroShotVictim(Victim):
     @property
     def tolerance(self) -> float:
         return self._entailment.tolerance
+
+    def limit_batches(self, texts: int) -> None:
+        self._entailment.limit_batches(texts)
 
     def _pairs(self, inputs: Sequence[ModelInput]) -> list[ModelInput]:
         if not all(isinstance(text, str) for text in inputs):
