@@ -33,14 +33,15 @@ def data_set(args: argparse.Namespace, name: str) -> Source:
     file, hub_name = DATA_SETS[name]
     if args.data:
         return load_source(args.data / file)
-    from textattack_bff.cli.inputs import load_hub_data
+    import datasets
 
+    path, split = hub_name.split("^^")
     # The hub's IMDB is sorted by label.
-    return load_source(load_hub_data(hub_name, [None]).shuffle(seed=0))
+    return load_source(datasets.load_dataset(path, split=split).shuffle(seed=0))
 
 
 def texts_of(args: argparse.Namespace, name: str) -> list[dict[str, str]]:
-    return [example.columns for example in data_set(args, name).texts.usable]
+    return [example.columns for example in data_set(args, name).examples(None).usable]
 
 
 def synonyms(args: argparse.Namespace) -> str:

@@ -28,13 +28,17 @@ TEST_ROWS = {"sst2-dev": range(100), "imdb-dev": range(50, 100), "boolq-dev": ra
 SWAP = ["data_set", "row", "start", "word", "replacement"]
 
 
+def longest_column(texts: list[dict[str, str]]) -> str:
+    return choose_column({name: sum(len(each[name]) for each in texts) for name in texts[0]}, None)
+
+
 def builder_for(args: argparse.Namespace, space: str, store: Path | None = None) -> SpaceBuilder:
     return SpaceBuilder(SpaceOptions(synonyms=synonyms(args), space=space, space_store=store))
 
 
 def swaps_of(args: argparse.Namespace, table: pd.DataFrame) -> Iterator[Swap]:
     texts = {name: texts_of(args, name) for name in table.data_set.unique()}
-    columns = {name: choose_column(each, None) for name, each in texts.items()}
+    columns = {name: longest_column(each) for name, each in texts.items()}
     split = cache(SplitText)
     for name, row, start, word, replacement in table[SWAP].itertuples(index=False):
         swap = Swap(split(texts[name][row][columns[name]]), start, start + len(word), replacement)
@@ -47,7 +51,7 @@ def draw(args: argparse.Namespace) -> None:
     rng, drawn = random.Random(0), []
     for name, rows in TEST_ROWS.items():
         every = texts_of(args, name)
-        texts, column = [every[row] for row in rows], choose_column(every, None)
+        texts, column = [every[row] for row in rows], longest_column(every)
         for space in SPACE_NAMES:
             swaps = [
                 (name, row, at.start, at.word, replacement)
@@ -110,7 +114,7 @@ def score(args: argparse.Namespace) -> None:
 
 def time_building(args: argparse.Namespace) -> None:
     for name, count in {"sst2-dev": 20, "imdb-dev": 6}.items():
-        warm_up, *texts = (each.columns for each in data_set(args, name).texts.usable[: count + 1])
+        warm_up, *texts = data_set(args, name).first_texts(count + 1)
         with tempfile.TemporaryDirectory() as folder:
             strict, natural = (builder_for(args, s, Path(folder) / "store") for s in SPACE_NAMES)
             natural.space({"text": next(iter(warm_up.values()))[:200]})

@@ -7,15 +7,16 @@ from typing import Any
 from common import DISTILBERT, data_set, parser_for, peak_gigabytes, synonyms, timed, wrapper_for
 
 from textattack_bff import BFF, BFFStrict, WordSwapStrict, evaluate_robustness
-from textattack_bff.plugin.victims import victim_of
+from textattack_bff.data.labels import ModelLabels
 from textattack_bff.runs.fill_store import fill_store
 from textattack_bff.space.natural.narrowing import NATURAL_RULES
 from textattack_bff.space.words import SplitText, Swap
+from textattack_bff.victim.kinds import victim_of
 
 
 def stored(args: argparse.Namespace, name: str, count: int) -> Any:
     source = data_set(args, name)
-    texts = [example.columns for example in source.texts.usable[:count]]
+    texts = source.first_texts(count)
     fill_store(WordSwapStrict(synonyms=synonyms(args)).builder, texts, next(iter(texts[0])))
     return source
 
@@ -24,7 +25,9 @@ def recipe_against_stock(args: argparse.Namespace) -> float:
     from textattack import Attack
     from textattack.goal_functions import UntargetedClassification
 
-    rows = stored(args, "sst2-dev", args.sentences).examples(2, None).usable[: args.sentences]
+    rows = (
+        stored(args, "sst2-dev", args.sentences).examples(ModelLabels(2)).usable[: args.sentences]
+    )
     wrapper = wrapper_for(DISTILBERT)
     ours = BFFStrict.build(wrapper, synonyms=synonyms(args), seed=0)
     stock = Attack(

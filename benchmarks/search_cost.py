@@ -5,16 +5,33 @@ The model is a sum of random effects that never reaches the goal, and its own ti
 
 import random
 import time
+from typing import Any
 
 import numpy as np
 
 from textattack_bff.search.driver import drive
-from textattack_bff.search.graph import GradientAt, Verdict
+from textattack_bff.search.graph import Asking, GradientAt, Verdict
+from textattack_bff.search.interleave import run_alone
 from textattack_bff.search.registry import SEARCHES
-from textattack_bff.space.space import Position, Space
+from textattack_bff.space.space import Node, Position, Space
 
 QUERIES = 1000
 SYNONYMS = ("a", "b", "c")
+
+
+class AddingOracle:
+    """Passes its questions on as they are."""
+
+    tolerance, labels_only = 0.0, False
+
+    def verdicts(self, nodes: list[Node]) -> Asking[list[Verdict]]:
+        return (yield nodes)
+
+    def effects(self, node: Node) -> Asking[np.ndarray]:
+        return (yield [GradientAt(node)])[0]
+
+    def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
+        return (yield [node] * times)
 
 
 def seconds_a_query(name: str, words: int) -> float:
@@ -24,19 +41,24 @@ def seconds_a_query(name: str, words: int) -> float:
     slopes, noise = np.random.default_rng(0).standard_normal((2, len(positions) * len(SYNONYMS)))
     swaps = ((at, word) for at in range(len(positions)) for word in SYNONYMS)
     effects = dict(zip(swaps, slopes.tolist(), strict=True))
-    driver = drive(SEARCHES[name], space, Verdict(False, 0), QUERIES, random.Random(0))
-    seconds, reply = 0.0, None
-    while True:
-        started = time.process_time()
-        try:
-            request = driver.send(reply)
-        except StopIteration:
-            return seconds / QUERIES
-        seconds += time.process_time() - started
-        if isinstance(request, GradientAt):
-            reply = slopes + noise
-        else:
-            reply = [Verdict(False, sum(map(effects.get, node))) for node in request]
+    in_model = 0.0
+
+    def answer(questions: list[Any]) -> list[Any]:
+        nonlocal in_model
+        in_model -= time.process_time()
+        answers = [
+            slopes + noise
+            if isinstance(each, GradientAt)
+            else Verdict(False, sum(map(effects.get, each)))
+            for each in questions
+        ]
+        in_model += time.process_time()
+        return answers
+
+    started = time.process_time()
+    root, rng = Verdict(False, 0), random.Random(0)
+    run_alone(drive(SEARCHES[name], space, AddingOracle(), root, QUERIES, rng), answer)
+    return (time.process_time() - started - in_model) / QUERIES
 
 
 if __name__ == "__main__":

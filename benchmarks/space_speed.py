@@ -8,6 +8,7 @@ import plain
 from common import parser_for, peak_gigabytes, synonyms, texts_of, timed
 
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.dictionaries import load_dictionary
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.words import word_spans
 
@@ -31,7 +32,7 @@ def single_texts(args: argparse.Namespace, name: str) -> list[str]:
 
 
 def against_plain(args: argparse.Namespace, name: str) -> None:
-    dictionary = SpaceBuilder(SpaceOptions(synonyms(args))).dictionary
+    dictionary = load_dictionary(synonyms(args))
     texts, count = [], 0
     for text in single_texts(args, name):
         if count < args.candidates:

@@ -11,6 +11,7 @@ from textattack.datasets import Dataset
 from transformers import set_seed
 
 import textattack_bff as bff
+from textattack_bff.data.labels import ModelLabels
 from textattack_bff.runs.files import write_json
 
 BASELINE = "Baseline"
@@ -45,7 +46,7 @@ ROWS: dict[str, tuple[Any, Any, dict[str, float], tuple[float, ...]]] = {
 
 
 def rows_of(args: argparse.Namespace, name: str, count: int) -> list[tuple[str, int]]:
-    examples = data_set(args, name).examples(2, LABELS).all_usable()[:count]
+    examples = data_set(args, name).examples(ModelLabels(2, LABELS)).all_usable()[:count]
     return [(text, each.label) for each in examples for text in each.columns.values()]
 
 

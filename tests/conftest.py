@@ -2,7 +2,7 @@ import json
 
 import pytest
 from hypothesis import settings
-from toys import DICTIONARY, REVIEWS, tiny_bert
+from toys import DICTIONARY, REVIEWS, read_jsonl, tiny_bert
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -47,6 +47,19 @@ def data_file(tmp_path):
     path = tmp_path / "reviews.jsonl"
     path.write_text("".join(json.dumps({"text": t, "label": y}) + "\n" for t, y in REVIEWS))
     return str(path)
+
+
+@pytest.fixture
+def run(space, tmp_path):
+    """Runs `evaluate_robustness`, and returns its summary and records."""
+    from textattack_bff import evaluate_robustness
+
+    def evaluate(model, rows, folder="run", **options):
+        summary = evaluate_robustness(model, rows, output_dir=tmp_path / folder, **space | options)
+        assert summary == json.loads((tmp_path / folder / "summary.json").read_text())
+        return summary, read_jsonl(tmp_path / folder / "examples.jsonl")
+
+    return evaluate
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ from toys import (
 )
 
 import textattack_bff as bff
-from textattack_bff.search.on_space import GradientQuery
+from textattack_bff.goals.base import lead
+from textattack_bff.search.queries import GradientQuery
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.models import LANGUAGE_MODEL
@@ -105,7 +106,7 @@ def test_effects_are_the_slopes_of_the_margin(tokenizer_name, others, space):
     node = ((0, "Sluggish"), (3, "leisurely"))
     columns, sites = own.locate(node)
     victim = TransformerVictim(model, tokenizer)
-    (found,) = victim.swap_effects([GradientQuery(columns, sites, 1)])
+    (found,) = victim.swap_effects([GradientQuery(columns, sites, lambda logits: lead(logits, 1))])
 
     def ids_with(index, word):
         swaps = {**dict(node), index: word}

@@ -1,5 +1,6 @@
 """Small models, texts and spaces, with brute force to check them by."""
 
+import functools
 import itertools
 import json
 import random
@@ -13,6 +14,7 @@ import numpy as np
 
 from textattack_bff.search.driver import drive
 from textattack_bff.search.graph import GradientAt, Verdict
+from textattack_bff.search.interleave import run_alone
 from textattack_bff.space.space import Position, Space
 
 ROOT_FOLDER = Path(__file__).parent.parent
@@ -87,15 +89,35 @@ class WordWeights:
 
     def _logits(self, text):
         words = (text if isinstance(text, str) else " ".join(text)).lower().split()
-        rngs = [random.Random(f"{self.seed} {word}") for word in ["", *words]]
-        return np.sum([[rng.gauss(0, 1) for _ in range(self.classes)] for rng in rngs], axis=0)
+        return np.sum([_weights(self.seed, word, self.classes) for word in ["", *words]], axis=0)
+
+
+@functools.cache
+def _weights(seed, word, classes):
+    rng = random.Random(f"{seed} {word}")
+    return [rng.gauss(0, 1) for _ in range(classes)]
+
+
+def plain_logits(model, tokenizer):
+    """The model as a function, through transformers alone."""
+    import torch
+
+    @torch.no_grad()
+    def logits(texts):
+        batches = (tokenizer([text], truncation=True, return_tensors="pt") for text in texts)
+        return torch.cat([model(**batch).logits for batch in batches]).numpy()
+
+    return logits
+
+
+def labelled_by(model, texts):
+    return list(zip(texts, np.asarray(model(texts)).argmax(1).tolist(), strict=True))
 
 
 def self_labelled(model, texts=None):
     """Labelled as the model sees them, but for the first, which it gets wrong."""
-    texts = texts or [text for text, _ in REVIEWS]
-    labels = np.asarray(model(texts)).argmax(1).tolist()
-    return list(zip(texts, [int(not labels[0]), *labels[1:]], strict=True))
+    (text, label), *rest = labelled_by(model, texts or [text for text, _ in REVIEWS])
+    return [(text, int(not label)), *rest]
 
 
 def toy_space(synonym_counts, max_swaps):
@@ -112,29 +134,45 @@ def members(space):
     return [node for node in nodes if len(node) <= space.max_swaps]
 
 
-def run_search(search, graph, score, budget=10**6, seed=0, gradient_factor=1):
-    """The outcome and the nodes queried. A score below 0.5 is a success.
+class ToyOracle:
+    """Scores nodes by a function, and lists what it is asked. A score below 0.5 is a success.
 
     A gradient is answered with the single swaps' effects, and stands in the list twice.
     """
 
-    def verdict(node):
-        return Verdict(score(node) < 0.5, score(node))
+    tolerance, labels_only = 1e-9, False
 
-    driver, queried = drive(search, graph, verdict(()), budget, random.Random(seed)), []
-    try:
-        request = next(driver)
-        while True:
-            if isinstance(request, GradientAt):
-                queried += [request] * 2
-                swaps = [(at, w) for at, each in enumerate(graph.positions) for w in each.synonyms]
-                effects = np.array([score((swap,)) - score(()) for swap in swaps])
-                request = driver.send(gradient_factor * effects)
-            else:
-                queried += request
-                request = driver.send([verdict(node) for node in request])
-    except StopIteration as end:
-        return end.value, queried
+    def __init__(self, graph, score, gradient_factor=1):
+        self.graph, self.score, self.gradient_factor, self.queried = (
+            graph,
+            score,
+            gradient_factor,
+            [],
+        )
+
+    def verdict(self, node):
+        score = self.score(node)
+        return Verdict(score < 0.5, score)
+
+    def verdicts(self, nodes):
+        self.queried += nodes
+        return (yield nodes)
+
+    def effects(self, node):
+        self.queried += [GradientAt(node)] * 2
+        swaps = [(at, w) for at, each in enumerate(self.graph.positions) for w in each.synonyms]
+        root, *singles = yield [(), *((swap,) for swap in swaps)]
+        return self.gradient_factor * np.array([each.score - root.score for each in singles])
+
+    def ask_again(self, node, times):
+        return (yield [node] * times)
+
+
+def run_search(search, graph, score, budget=10**6, seed=0, gradient_factor=1):
+    """The outcome and the nodes queried."""
+    oracle = ToyOracle(graph, score, gradient_factor)
+    task = drive(search, graph, oracle, oracle.verdict(()), budget, random.Random(seed))
+    return run_alone(task, lambda nodes: map(oracle.verdict, nodes)), oracle.queried
 
 
 def read_jsonl(path):

@@ -10,6 +10,7 @@ CAUSES = {
     "dictionary": "the dictionary has no synonym for any of its words",
     "filters": "the filters refuse every swap",
     "truncation": "every word that could change lies past the model's length limit",
+    "attack": "the transformation and constraints leave no change to try",
 }
 
 
@@ -33,8 +34,9 @@ def refuse_if_mostly_untested(causes: Counter[str], attacked: int) -> None:
         "dictionary": f"check the language, {option('synonyms')}, {column}",
         "filters": f"check the language, {option('space_filters')} and {option('space')}",
         "truncation": f"check {column}",
+        "attack": "check the language, the text columns and the constraints",
     }
     raise InputError(
-        f"{causes.total()} of {attacked} correctly classified examples are untested, so a robust "
+        f"{causes.total()} of {attacked} examples to attack are untested, so a robust "
         f"accuracy would mean nothing: {CAUSES[cause]}; {advice[cause]}"
     )

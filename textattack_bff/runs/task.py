@@ -10,7 +10,7 @@ from more_itertools import chunked
 
 from textattack_bff.data.columns import split_list
 from textattack_bff.data.examples import Example, Examples, Unusable
-from textattack_bff.data.labels import ModelLabels
+from textattack_bff.data.labels import ModelLabels, label_key
 from textattack_bff.data.selection import Selection
 from textattack_bff.data.sources import Source
 from textattack_bff.errors import InputError, option
@@ -58,6 +58,8 @@ def set_task(
         examples = source.examples(ModelLabels(own.size, own.names, given, harmful), selection)
     if not examples.usable:
         examples.all_usable()
+    if victim.guessed_order and not (is_guard or options.no_labels):
+        _check_guessed_order(victim, source, examples.usable, own.shown())
     if isinstance(goal, Evasion) and options.false_positive_rate is not None:
         goal = calibrated(goal, victim, examples.usable, options.false_positive_rate)
     if not is_guard:
@@ -83,6 +85,25 @@ def _goal_and_classes(
     wanted = str(options.target_class).casefold()
     by_own_name = wanted not in map(str.casefold, given) and own.names
     return choose_goal(options, own if by_own_name else renamed), renamed
+
+
+def _check_guessed_order(
+    victim: Victim, source: Source, examples: Sequence[Example], names: Sequence[str]
+) -> None:
+    """Numbered labels are matched to sorted names only if the model's answers bear that out."""
+    spelled = set(map(label_key, source.names or source.label_column.values))
+    if not spelled.isdisjoint(map(label_key, names)):
+        return
+    sample = examples[:: -(-len(examples) // _TEXTS_AT_ONCE)]
+    answers = np.zeros((len(names), len(names)))
+    np.add.at(answers, ([e.label for e in sample], logits_of(sample, victim).argmax(1).numpy()), 1)
+    # Each label's texts must mostly get the class that the label is taken to mean.
+    held = np.flatnonzero(answers.sum(axis=1))
+    if len(held) < 2 or (2 * answers.diagonal() <= answers.sum(axis=1))[held].any():
+        raise InputError(
+            f"the data's labels are numbers, and the model gives {list(names)} in no fixed order; "
+            f"list its classes in the order of those numbers with {option('label_names')}"
+        )
 
 
 def logits_of(examples: Sequence[Example], victim: Victim) -> torch.Tensor:

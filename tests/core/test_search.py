@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from toys import members, run_search, toy_space
 
 from textattack_bff.search.bff import BestFirst
-from textattack_bff.search.graph import GradientAt
+from textattack_bff.search.graph import GradientAt, Search
 from textattack_bff.search.interleave import interleave
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.space import MASK
 
 spaces = st.builds(toy_space, st.lists(st.integers(1, 3), max_size=5), st.integers(0, 4))
 seeds = st.integers(0, 10**6)
-EVERY_SEARCH = {**SEARCHES, "bff-mask": BestFirst(probe="mask")}
+EVERY_SEARCH = {**SEARCHES, "bff-mask": Search(BestFirst(probe="mask"))}
 
 
 def landscape(seed, lowest):
@@ -33,9 +33,9 @@ def test_figure_3_needs_backtracking():
         (movie, such): 0.4,
     }
     space = toy_space([1, 1, 1], 2)
-    outcome, _ = run_search(BestFirst(), space, scores.get)
+    outcome, _ = run_search(SEARCHES["bff"], space, scores.get)
     assert (outcome.node, outcome.stop_reason) == ((movie, such), "success")
-    for search in (BestFirst(backtracking=False), SEARCHES["greedy"]):
+    for search in (SEARCHES["bff-no-backtracking"], SEARCHES["greedy"]):
         outcome, _ = run_search(search, space, scores.get)
         assert (outcome.node, outcome.stop_reason) == ((amazing,), "finished")
 
@@ -50,7 +50,8 @@ def test_complete_searches_agree_with_brute_force(name, space, seed):
     outcome, _ = run_search(EVERY_SEARCH[name], space, score, seed=seed)
     assert outcome.verdict.success == (lowest < 0.5)
     if lowest >= 0.5:
-        assert (outcome.stop_reason, outcome.verdict.score) == ("exhausted", lowest)
+        reason = "exhausted" if len(members(space)) > 1 else "untested"
+        assert (outcome.stop_reason, outcome.verdict.score) == (reason, lowest)
 
 
 @pytest.mark.parametrize("name", EVERY_SEARCH)
@@ -67,7 +68,8 @@ def test_searches_keep_to_the_budget_and_the_space(name, space, seed, budget):
     assert real <= allowed
     assert outcome.node in real
     assert outcome.verdict.score == (score(outcome.node) if undid else min(map(score, real)))
-    assert (outcome.stop_reason == "exhausted") == (real == allowed and score(outcome.node) >= 0.5)
+    all_hold = real == allowed and score(outcome.node) >= 0.5
+    assert (outcome.stop_reason == "exhausted") == (all_hold and len(allowed) > 1)
 
 
 @given(spaces, st.integers(1, 50))
@@ -82,7 +84,7 @@ def additive(effects):
 
 def test_bff_probes_each_position_once_then_expands_the_best():
     effects = {(1, f"s{n}"): -1 - n for n in range(3)}
-    _, queried = run_search(BestFirst(), toy_space([3, 3, 3], 2), additive(effects))
+    _, queried = run_search(SEARCHES["bff"], toy_space([3, 3, 3], 2), additive(effects))
     assert [node[0][0] for node in queried[:5]] == [0, 1, 2, 1, 1]
     assert all((1, "s2") in node and len(node) == 2 for node in queried[5:7])
 
@@ -108,16 +110,33 @@ def test_genetic_finds_what_random_sampling_cannot():
     assert not run_search(SEARCHES["random"], space, score, 2000)[0].verdict.success
 
 
-def test_a_search_that_leaves_its_space_is_caught():
-    def cheat(graph, rng):
-        yield [((0, "s0"), (1, "s0"))]
+@pytest.mark.parametrize("score", [0.0, 1.0])
+def test_a_text_outside_the_space_neither_breaks_nor_proves(score):
+    def stray(graph, rng):
+        yield [((0, "s0"), (1, "s0")), ((0, "other"),)]
 
-    with pytest.raises(RuntimeError, match="left its space"):
-        run_search(cheat, toy_space([1, 1], 1), lambda node: 1 - len(node))
+    outcome, _ = run_search(Search(stray), toy_space([1, 1], 1), lambda n: score if n else 1.0)
+    assert (outcome.stop_reason, outcome.node, outcome.queries) == ("finished", (), 3)
 
 
-@given(st.lists(st.lists(st.integers(), max_size=4), max_size=9), st.integers(1, 4))
-def test_interleaved_tasks_get_their_own_answers(jobs, width):
+def test_a_lucky_success_is_not_recorded_and_the_search_goes_on():
+    lucky, real, asked = ((0, "s0"),), ((39, "s0"),), []
+
+    def score(node):
+        asked.append(node)
+        return 0.0 if node == real or (node == lucky and asked.count(node) == 1) else 1.0
+
+    outcome, _ = run_search(SEARCHES["exhaustive"], toy_space([1] * 40, 1), score)
+    assert (outcome.node, outcome.stop_reason, outcome.steady) == (real, "success", False)
+    asked.clear()
+    outcome, _ = run_search(SEARCHES["exhaustive"], toy_space([1] * 3, 1), score)
+    assert (outcome.verdict.success, outcome.stop_reason) == (False, "unsteady")
+
+
+@given(
+    st.lists(st.lists(st.integers(), max_size=4), max_size=9), st.integers(1, 4), st.integers(1, 9)
+)
+def test_interleaved_tasks_get_their_own_answers(jobs, width, quota):
     def task(number, questions):
         answers = []
         for question in questions:
@@ -125,5 +144,5 @@ def test_interleaved_tasks_get_their_own_answers(jobs, width):
         return number, answers
 
     tasks = (task(*job) for job in enumerate(jobs))
-    results = dict(interleave(tasks, lambda asked: [-each for each in asked], width))
+    results = dict(interleave(tasks, lambda asked: [-each for each in asked], width, lambda: quota))
     assert results == {n: [-q for q in job for _ in range(2)] for n, job in enumerate(jobs)}
