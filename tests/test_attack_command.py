@@ -116,6 +116,20 @@ def test_no_labels_gives_stability(run):
     assert "accuracy" not in str(summary).lower()
 
 
+def test_a_goal_that_keeps_the_answer_keeps_the_accuracy(run, command):
+    inputs = ["--model-from-file", "model.py", "--dataset-from-file", "data.csv"]
+    logs = ["--log-to-csv", "log.csv", "--log-summary-to-json", "summary.json"]
+    command("attack", "--attack-recipe", "input-reduction", *inputs, *logs, "-n", 2)
+    table, summary = run.outputs()
+    assert list(table.result_type) == ["Skipped", "Maximized"]
+    assert summary["Accuracy under attack:"] == summary["Original accuracy:"] == 50
+
+
+def test_no_attack_gives_no_success_rate(run):
+    _, summary = run("-n", 1)
+    assert summary["Attack success rate:"] is summary["Avg num queries:"] is None
+
+
 def test_a_nan_answer_is_neither_right_nor_wrong(run, capsys):
     nan = "[float('nan')] * 2"
     run.use_model(

@@ -36,7 +36,7 @@ def run_details(args: Namespace, source: Source | None) -> dict[str, str | None]
     description = source.description
     return {
         "Model:": model,
-        "Data:": description["data"],
+        "Data:": args.dataset_from_file or description["data"],
         "Split:": description["split"],
         "Text columns:": ", ".join(description["text_columns"]),
         "Label column:": description["label_column"],

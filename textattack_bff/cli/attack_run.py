@@ -205,7 +205,7 @@ def _classifier_work(
     names = [printable(name) for name in task.label_names]
     dataset = Dataset(rows, tuple(examples[0].columns), label_names=names)
     details = run_details(args, source)
-    goal = None if options is None else task.goal
+    goal = None if options is None and victim.multi_label else task.goal
     return _Work(attack, dataset, AttackLog(details, goal, not args.no_labels, unanswered))
 
 

@@ -100,7 +100,8 @@ class CheckpointingAttacker(Attacker):
 
     def _get_worklist(self, *arguments: Any) -> tuple[deque[int], deque[int]]:
         # TextAttack goes on changing these very lists.
-        self._worklists = super()._get_worklist(*arguments)
+        worklist, candidates = super()._get_worklist(*arguments)
+        self._worklists = worklist, candidates
         return self._worklists
 
     def _save_when_due(self) -> None:

@@ -17,7 +17,6 @@ from textattack_bff.plugin.results import (
     ExplainedResult,
     FailedAttackResult,
     SkippedAttackResult,
-    SuccessfulAttackResult,
     explained_result,
 )
 from textattack_bff.terminal import printable
@@ -25,6 +24,7 @@ from textattack_bff.terminal import printable
 Row = list[Any]
 
 _STOCK_ACCURACIES = "Original accuracy:", "Accuracy under attack:"
+_SUCCESS_RATE = "Attack success rate:"
 
 
 class TerminalLog(FileLogger):
@@ -38,7 +38,7 @@ class TerminalLog(FileLogger):
 
 
 class AttackLog(AttackLogManager):
-    """With no `goal` we cannot tell what a success means, and TextAttack's figures stand."""
+    """With no `goal` we cannot tell what a right answer is, and TextAttack's figures stand."""
 
     results: list[ExplainedResult]
 
@@ -82,6 +82,8 @@ class AttackLog(AttackLogManager):
     def log_summary_rows(self, rows: list[Row], title: str, window_id: str) -> None:
         """Corrects TextAttack's table, which takes every skipped example for a wrong answer."""
         rows = [[name, None if _is_nan(value) else value] for name, value in rows]
+        if all(isinstance(each, SkippedAttackResult) for each in self.results):
+            rows = [[name, None if name == _SUCCESS_RATE else value] for name, value in rows]
         reasons = Counter(each.stop_reason for each in self.results)
         counts = {
             "Failed because untested:": reasons["untested"],
@@ -106,7 +108,7 @@ class AttackLog(AttackLogManager):
                 flagged = sum(not _is_correct(each) for each in harmless)
                 rows.append(["False-positive rate:", _percent(flagged, len(harmless))])
         correct = [each for each in results if _is_correct(each)]
-        held = sum(not isinstance(each, SuccessfulAttackResult) for each in correct)
+        held = sum(not _is_fooled(each) for each in correct)
         if not self._labelled:
             return [*rows, ["Stability under attack:", _percent(held, len(results))]]
         return [
@@ -122,6 +124,12 @@ def _labelled(results: Sequence[ExplainedResult], label: int) -> list[ExplainedR
 
 def _is_correct(result: ExplainedResult) -> bool:
     return bool(result.original_result.output == result.original_result.ground_truth_output)
+
+
+def _is_fooled(result: ExplainedResult) -> bool:
+    """A success need not change the answer: input reduction's keeps it."""
+    changed = result.perturbed_result.output != result.original_result.output
+    return bool(changed) and not isinstance(result, FailedAttackResult)
 
 
 def _percent(count: int, total: int) -> str | None:
