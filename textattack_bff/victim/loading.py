@@ -93,7 +93,8 @@ def _blaming_damage(name: str, hub: dict[str, Any]) -> Iterator[None]:
         ):
             raise
         raise InputError(
-            f"cannot load the model {name}: its weights are cut off or damaged ({first_line(error)})"
+            f"cannot load the model {name}: its weights are cut off or damaged "
+            f"({first_line(error)})"
         ) from error
 
 

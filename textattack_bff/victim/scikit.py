@@ -66,7 +66,7 @@ class ScikitVictim(BlackBoxVictim):
         if not hasattr(self._estimator, "predict"):
             return super()._meaning(scores, sample)
         decision = self._estimator.predict(self._features([sample]))
-        multi_label = np.shape(decision)[1:] == (scores.shape[1],)
+        multi_label = np.ndim(decision) == 2 and decision.shape[1] == scores.shape[1]
         if not self._has_probabilities:
             return Scale.LOGITS, multi_label
         return Scale.SIGMOIDS if multi_label else Scale.DISTRIBUTION, multi_label
