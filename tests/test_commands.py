@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from toys import AWKWARD_TEXTS, REVIEWS, ROOT_FOLDER, launch_two, read_jsonl
 
-from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
 
 
 @pytest.fixture
@@ -131,10 +131,12 @@ def test_build_space_refuses_early(refusal, space, space_flags, tmp_path):
 
 
 def test_two_processes_fill_the_store(command, data_file, space_flags, tmp_path, monkeypatch):
-    arguments = ["build-space", "--dataset-from-file", data_file, *space_flags, "--export"]
+    # A space with no filter is not stored.
+    options = [*space_flags, "--space-filters=pos"]
+    arguments = ["build-space", "--dataset-from-file", data_file, *options, "--export"]
     done = launch_two("-m", "textattack", *arguments, tmp_path / "two.jsonl")
     assert done.stdout.count("Synonyms each") == 1
-    monkeypatch.setattr(SpaceBuilder, "_draft", None)
+    monkeypatch.setattr(PartOfSpeechFilter, "accepts", None)
     command(*arguments, tmp_path / "one.jsonl")
     assert read_jsonl(tmp_path / "one.jsonl") == read_jsonl(tmp_path / "two.jsonl")
 
