@@ -57,7 +57,7 @@ class ScikitVictim(BlackBoxVictim):
 
     def _settle_columns(self, rows: list[Row]) -> None:
         self._columns = len(rows[0])
-        names = getattr(self._estimator, "classes_", ())
+        names = list(getattr(self._estimator, "classes_", ()))
         # A multi-output model has a list of classes for each output.
         if len(names) == self._columns and np.ndim(names[0]) == 0:
             self.label_names = [str(name) for name in names]
