@@ -26,7 +26,8 @@ HOLDING = ("proven", "unbroken", "untested")
 def released_code(folder: Path) -> Path:
     if not folder.exists():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
     return folder
 
 

@@ -1,6 +1,7 @@
 """The surrogate and gradient searches."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ from textattack_bff.goals.base import lead
 from textattack_bff.search.queries import GradientQuery
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.filters.perplexity import PerplexityFilter
 from textattack_bff.space.models import LANGUAGE_MODEL
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.victim.transformer import TransformerVictim
@@ -144,13 +146,19 @@ def test_a_backward_pass_counts_as_two_queries(wrapper, space):
     logits, swap_effects = victim.logits, victim.swap_effects
     victim.logits = lambda texts: passes.extend([1] * len(texts)) or logits(texts)
     victim.swap_effects = lambda queries: passes.extend([2] * len(queries)) or swap_effects(queries)
+    # The first example also asks which classes the model has.
+    attack.attack("a good film", 0)
     for text, label in self_labelled(wrapper):
         passes.clear()
-        assert attack.attack(text, label).num_queries == sum(passes) <= 14
+        result = attack.attack(text, label)
+        # A result is asked about again, free of the budget; so is a success before its undoing.
+        again = {"success": (1, 2), "untested": (0,), None: (0,)}.get(result.stop_reason, (1,))
+        assert result.num_queries <= 14
+        assert sum(passes) - result.num_queries in again
     assert 2 in passes
 
 
-def test_gradients_lead_to_a_target_class_under_a_user_s_constraint(space):
+def test_gradients_lead_to_a_target_class_under_a_user_s_constraint(space, monkeypatch):
     wrapper = HuggingFaceModelWrapper(*tiny_bert(("a", "b", "c")))
     rows = self_labelled(wrapper)[1:]
 
@@ -164,11 +172,12 @@ def test_gradients_lead_to_a_target_class_under_a_user_s_constraint(space):
         )
         return sum(isinstance(each, SuccessfulAttackResult) for each in results)
 
-    class Backwards(bff.GradientSearch):
-        def _swap_effects(self, graph, node):
-            return -super()._swap_effects(graph, node)
-
-    assert sum(reached(bff.GradientSearch(), n) - reached(Backwards(), n) for n in range(3)) > 0
+    forwards = sum(reached(bff.GradientSearch(), target) for target in range(3))
+    effects = TransformerVictim.swap_effects
+    monkeypatch.setattr(
+        TransformerVictim, "swap_effects", lambda *given: [-each for each in effects(*given)]
+    )
+    assert forwards > sum(reached(bff.GradientSearch(), target) for target in range(3))
 
 
 def test_a_black_box_is_refused_by_name_and_passed_over_by_the_preset(space, tmp_path):
@@ -199,3 +208,29 @@ def test_masked_gradients_are_reported(wrapper, space, tmp_path):
     # The same answers, and no slope.
     wrapper.model.bert.embeddings.register_forward_hook(lambda _, __, out: out.detach() + 0 * out)
     assert "masked gradients" in run("masked")
+
+
+@pytest.mark.parametrize("lean", [1, 100])
+def test_a_guided_recipe_judges_a_long_text_on_demand(space, monkeypatch, lean):
+    seen = []
+
+    def refuses_half(_, swaps):
+        seen.extend(swaps)
+        return [swap.start % 2 == 0 for swap in swaps]
+
+    def model(texts):
+        logits = WordWeights()([text, *texts])
+        return logits[1:] - logits[0] + np.array([0, lean])
+
+    monkeypatch.setattr(PerplexityFilter, "accepts", refuses_half)
+    options = {**space, "space_filters": "perplexity", "max_rate": 0.1}
+    text = " ".join(random.Random(0).choices(["good", "bad", "film", "story", "slow"], k=70))
+    result = bff.SurrogateStrict.build(model, query_budget=150, **options).attack(text)
+    assert isinstance(result, SuccessfulAttackResult) == (lean == 1)
+    on_demand = len(seen)
+    whole = SpaceBuilder(SpaceOptions(**options)).space({"text": text})
+    assert 2 * on_demand < len(seen)
+    allowed = {(each.word, word, each.start) for each in whole.positions for word in each.synonyms}
+    starts = [match.start() for match in re.finditer(r"\S+", text)]
+    words = zip(text.split(), result.perturbed_text().split(), starts, strict=True)
+    assert {each for each in words if each[0] != each[1]} <= allowed

@@ -88,7 +88,7 @@ class Ensemble:
         return self.builder.candidates(entry.record["columns"], self.column)
 
     def _needs_whole(self, candidates: Candidates, number: int) -> bool:
-        short = len(candidates.early_filters) == len(candidates.filters)
+        short = not candidates.has_late_filter
         return self._is_listed_round(number) or (short and number >= NEAR_MISSES)
 
     def _is_listed_round(self, number: int) -> bool:
@@ -151,7 +151,7 @@ class Ensemble:
             "attacks": {name: _figures(name, each) for name, each in trial.outcomes.items()},
         }
         if status == "untested":
-            cause = cause_of(trial.candidates.whole())
+            cause = cause_of(trial.candidates.whole)
             record |= {"untested_because": cause, "queries": 1, "attacks": {}}
         elif status == "broken":
             record |= {

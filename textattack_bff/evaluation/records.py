@@ -1,7 +1,7 @@
 """What is known of one example, as a row of examples.jsonl and of the run's journals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from textattack_bff.data.examples import Example
@@ -47,7 +47,7 @@ class Progress:
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Progress":
-        return Progress(**fields | {"known": KnownAnswers(**fields["known"])})
+        return replace(Progress(**fields), known=KnownAnswers(**fields["known"]))
 
 
 class Entry(NamedTuple):

@@ -43,7 +43,7 @@ class Trial:
 
     @cached_property
     def whole(self) -> Space:
-        return self._victim.visible(self.candidates.whole())
+        return self._victim.visible(self.candidates.whole)
 
     @property
     def settled(self) -> bool:

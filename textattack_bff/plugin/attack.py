@@ -88,6 +88,6 @@ class WordSwapAttack(Attack):
             asked = result.num_queries > 1
             closest.stop_reason = "budget" if spent else "finished" if asked else "untested"
         if isinstance(self.transformation, WordSwapStrict):
-            space = self.transformation.space_of(result.original_result.attacked_text)
-            if not self._victim.visible(space).positions:
-                closest.stop_reason, result.untested_cause = "untested", cause_of(space)
+            candidates = self.transformation.candidates_of(result.original_result.attacked_text)
+            if not any(self._victim.visible(each).positions for each in candidates.growing_parts()):
+                closest.stop_reason, result.untested_cause = "untested", cause_of(candidates.whole)

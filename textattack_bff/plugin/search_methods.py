@@ -26,8 +26,9 @@ from textattack_bff.plugin.transformation import WordSwapStrict
 from textattack_bff.search.bff import BestFirst
 from textattack_bff.search.driver import NoAnswer, drive, example_rng
 from textattack_bff.search.genetic import Genetic
-from textattack_bff.search.graph import Graph, Search
+from textattack_bff.search.graph import Graph, Search, neighbours
 from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.on_demand import OnDemandSpace
 from textattack_bff.space.space import MASK, ROOT, Node
 from textattack_bff.victim.base import Victim
 
@@ -70,8 +71,14 @@ class DrivenSearch(SearchMethod):
             initial_result.stop_reason = "no_answer"
             return initial_result
         best = outcome.verdict.detail
+        if not outcome.verdict.success:
+            # On demand, the last filter has not seen these yet.
+            misses = reversed(outcome.near_misses)
+            best = next(verdict.detail for node, verdict in misses if graph.contains(node))
+        if isinstance(graph, OnDemandSpace):
+            graph.candidates.save()
         # The driver cannot size a graph that is built as it goes.
-        empty = not any(graph.options(ROOT, at) for at in graph.open_positions(ROOT))
+        empty = outcome.stop_reason == "finished" and not neighbours(graph, ROOT)
         best.stop_reason = "untested" if empty else outcome.stop_reason
         if outcome.stop_reason != "success" and not outcome.steady:
             best.stop_reason = "unsteady"
@@ -96,7 +103,9 @@ class DrivenSearch(SearchMethod):
         if not runs_on_stored_space(attack):
             graph = TransformationGraph(attack, original)
             return graph, lambda node: graph.text(node, victim.mask_token)
-        space = victim.visible(attack.transformation.space_of(original))
+        candidates = attack.transformation.candidates_of(original)
+        on_demand = self.search.guided and candidates.has_late_filter
+        space = victim.visible(candidates.unjudged if on_demand else candidates.whole)
         origin = column_offset(original, space.column)
 
         def text_of(node: Node) -> AttackedText:
@@ -107,7 +116,7 @@ class DrivenSearch(SearchMethod):
                 edits.append(Edit(origin + start, origin + end, replacement))
             return edited(original, edits, attack.transformation)
 
-        return space, text_of
+        return OnDemandSpace(candidates, space) if on_demand else space, text_of
 
     def check_transformation_compatibility(self, transformation: Any) -> bool:
         return bool(transformation_consists_of_word_swaps_and_deletions(transformation))

@@ -18,8 +18,8 @@ from textattack_bff.plugin.texts import (
     words_under,
 )
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.candidates import Candidates
 from textattack_bff.space.options import SpaceKeywords, SpaceOptions
-from textattack_bff.space.space import Space
 
 SPACE_KEYWORDS = tuple(field.name for field in fields(SpaceOptions))
 
@@ -43,7 +43,7 @@ class WordSwapStrict(WordSwap):
         check_keywords(options, SPACE_KEYWORDS)
         self.options = replace(self.options, **options)
         self._builder: SpaceBuilder | None = None
-        self._latest: Space | None = None
+        self._latest: tuple[dict[str, str], Candidates] | None = None
 
     @property
     def builder(self) -> SpaceBuilder:
@@ -52,17 +52,17 @@ class WordSwapStrict(WordSwap):
             self._builder = SpaceBuilder(self.options)
         return self._builder
 
-    def space_of(self, original: AttackedText) -> Space:
+    def candidates_of(self, original: AttackedText) -> Candidates:
         columns = columns_of(original)
-        if self._latest is None or self._latest.columns != columns:
-            self._latest = self.builder.space(columns)
-        return self._latest
+        if self._latest is None or self._latest[0] != columns:
+            self._latest = columns, self.builder.candidates(columns)
+        return self._latest[1]
 
     def _get_transformations(
         self, current_text: AttackedText, indices_to_modify: Collection[int]
     ) -> list[AttackedText]:
         original = original_of(current_text)
-        space = self.space_of(original)
+        space = self.candidates_of(original).whole
         if len(current_text.attack_attrs["modified_indices"]) >= space.max_swaps:
             return []
         origin = column_offset(original, space.column)

@@ -1,6 +1,7 @@
 """What a run asks of a model: its goal, and examples labelled in that goal's terms."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -95,11 +96,11 @@ def _check_guessed_order(
     if not spelled.isdisjoint(map(label_key, names)):
         return
     sample = examples[:: -(-len(examples) // _TEXTS_AT_ONCE)]
-    answers = np.zeros((len(names), len(names)))
-    np.add.at(answers, ([e.label for e in sample], logits_of(sample, victim).argmax(1).numpy()), 1)
+    answers = zip(sample, logits_of(sample, victim).argmax(dim=1).tolist(), strict=True)
+    sizes = Counter(example.label for example in sample)
+    agreeing = Counter(answer for example, answer in answers if answer == example.label)
     # Each label's texts must mostly get the class that the label is taken to mean.
-    held = np.flatnonzero(answers.sum(axis=1))
-    if len(held) < 2 or (2 * answers.diagonal() <= answers.sum(axis=1))[held].any():
+    if len(sizes) < 2 or any(2 * agreeing[label] <= size for label, size in sizes.items()):
         raise InputError(
             f"the data's labels are numbers, and the model gives {list(names)} in no fixed order; "
             f"list its classes in the order of those numbers with {option('label_names')}"

@@ -66,7 +66,7 @@ def drive(
     """Run one search on one example, whose original counts as query one.
 
     A `final` result is one to report: the model is asked about it again, free of the budget, and
-    a search with `undo_swaps` makes its success smaller. Training needs neither. `hopeless`
+    a guided search makes its success smaller. Training needs neither. `hopeless`
     sees the best score after each query so far, and can end the search.
     """
     ledger = _Ledger(graph, oracle, root, budget, final)
@@ -86,7 +86,7 @@ def drive(
         except StopIteration:
             break
     reason, queries, (node, verdict) = ledger.stop_reason(), ledger.queries, ledger.best
-    if final and reason == "success" and search.undo_swaps:
+    if final and reason == "success" and search.guided:
         smaller = yield from undo_needless_swaps(graph, node, verdict, ledger.judge)
         if smaller[0] == node or (yield from ledger.holds(*smaller)):
             node, verdict = smaller

@@ -63,8 +63,9 @@ class Search:
     steps: Callable[[Graph, random.Random], Steps]
     needs_gradients: bool = False
     """Whether it may yield `GradientAt`."""
-    undo_swaps: bool = False
-    """Whether what is left of the budget goes to making its success smaller."""
+    guided: bool = False
+    """Whether it jumps to whole combinations of swaps. It then needs only those judged, and what
+    is left of the budget goes to making its success smaller."""
 
 
 Result = TypeVar("Result")

@@ -20,6 +20,6 @@ SEARCHES = {
     "optimistic": Search(optimistic),
     "genetic": Search(Genetic()),
     "exhaustive": Search(exhaustive),
-    "surrogate": Search(surrogate_search, undo_swaps=True),
-    "gradient": Search(gradient_search, needs_gradients=True, undo_swaps=True),
+    "surrogate": Search(surrogate_search, guided=True),
+    "gradient": Search(gradient_search, needs_gradients=True, guided=True),
 }

@@ -113,7 +113,7 @@ class SpaceBuilder:
     def candidates(self, columns: Columns, column: str | None = None) -> Candidates:
         """For judging on demand. The natural rules' candidates are a whole strict space."""
         filtered = self._filtered(columns, column_of(columns, column or self.options.attack_column))
-        return self.narrower.candidates(filtered.whole()) if self._named.natural_only else filtered
+        return self.narrower.candidates(filtered.whole) if self._named.natural_only else filtered
 
     def proposed(self, columns: Columns, column: str) -> Space:
         """Before any filter."""
@@ -157,7 +157,7 @@ class SpaceBuilder:
 def _wholly(texts: Iterable[Candidates]) -> Iterator[Space]:
     for batch in in_batches(texts):
         judge_wholly(batch)
-        yield from (each.whole() for each in batch)
+        yield from (each.whole for each in batch)
 
 
 def _models_of(filters: Iterable[Filter]) -> set[str]:

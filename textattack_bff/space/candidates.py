@@ -58,6 +58,10 @@ class Candidates:
         return [name for name in self.filters if words < _LATE_FROM_WORDS.get(name, words + 1)]
 
     @property
+    def has_late_filter(self) -> bool:
+        return len(self.early_filters) < len(self.filters)
+
+    @property
     def is_judged(self) -> bool:
         return self._finished is not None or not self.filters
 
@@ -81,6 +85,7 @@ class Candidates:
     def judge(self, choices: Iterable[Choice], names: Sequence[str]) -> None:
         _judge([(self, list(choices))], names)
 
+    @cached_property
     def whole(self) -> Space:
         if not self.filters:
             return self.unjudged
@@ -104,12 +109,12 @@ class Candidates:
                 self.judge(firsts[:count], list(self.filters))
                 yield self._space_of(c for c in firsts[:count] if self.verdict(c, self.filters))
                 count *= 2
-        yield self.whole()
+        yield self.whole
 
     def unrefused(self) -> Space:
         """The whole space, and whatever may yet turn out to lie in it."""
         if self.is_judged:
-            return self.whole()
+            return self.whole
         return self._space_of(
             c for c in self._numbers if self.verdict(c, self.filters) is not False
         )
@@ -134,7 +139,7 @@ class Candidates:
     @cached_property
     def _members(self) -> set[Choice]:
         index_of = {position.start: at for at, position in enumerate(self.unjudged.positions)}
-        positions = self.whole().positions
+        positions = self.whole.positions
         return {(index_of[each.start], word) for each in positions for word in each.synonyms}
 
     @cached_property

@@ -18,7 +18,7 @@ class OnDemandSpace:
     """
 
     def __init__(self, candidates: Candidates, unjudged: Space) -> None:
-        self._candidates, self._unjudged = candidates, unjudged
+        self.candidates, self._unjudged = candidates, unjudged
         self._early = candidates.early_filters
         # Only what this search has met, so that verdicts from elsewhere cannot change its course.
         self._allowed: dict[Choice, bool] = {}
@@ -58,11 +58,11 @@ class OnDemandSpace:
         """A swap that is refused here is struck out, and `assemble` passes over it from then on."""
         if not self._unjudged.contains(node):
             return False
-        self._screen(node, list(self._candidates.filters))
+        self._screen(node, list(self.candidates.filters))
         return all(self._allowed[each] for each in node)
 
     def _screen(self, choices: Sequence[Choice], names: Sequence[str] | None = None) -> None:
-        candidates, names = self._candidates, self._early if names is None else names
+        candidates, names = self.candidates, self._early if names is None else names
         candidates.judge(
             [each for each in choices if candidates.verdict(each, names) is None], names
         )

@@ -106,7 +106,7 @@ class BlackBoxVictim(Victim):
         return read_rows(answer, len(batch))
 
     def _settle(self, rows: list[Row], sample: ModelInput) -> None:
-        if len(rows) < len(PROBE_TEXTS) and not _speak_for_themselves(rows):
+        if not _speak_for_themselves(rows):
             probes = [
                 text if isinstance(sample, str) else (text,) * len(sample) for text in PROBE_TEXTS
             ]
@@ -145,15 +145,16 @@ def _answered(scores: np.ndarray) -> np.ndarray:
 
 
 def _speak_for_themselves(rows: list[Row]) -> bool:
-    """Whether a few answers leave no doubt. Small logits can look like probabilities."""
+    """Whether some answers leave no doubt. Small logits can look like probabilities."""
     if isinstance(rows[0], dict):
-        return False
+        return len(rows) >= len(PROBE_TEXTS)
     scores = as_table(rows, len(rows[0]))
     scores = scores[_answered(scores)]
-    return len(scores) > 0 and (
-        Scale.of(scores) is Scale.LOGITS
-        or bool((np.abs(scores.sum(axis=1) - 1) < _EXACT_SUM).all())
-    )
+    # Zeros and ones may be labels, or counts that will not stay so small.
+    if np.isin(scores, (0, 1)).all():
+        return False
+    sum_to_one = bool((np.abs(scores.sum(axis=1) - 1) < _EXACT_SUM).all())
+    return len(rows) >= len(PROBE_TEXTS) or Scale.of(scores) is Scale.LOGITS or sum_to_one
 
 
 def _in_order_of(wanted: Sequence[str] | None, names: Sequence[str]) -> list[str] | None:
