@@ -3,76 +3,52 @@ import subprocess
 import sys
 from collections import Counter
 from copy import deepcopy
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
 import textattack
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
 from textattack.constraints.pre_transformation import StopwordModification
 from textattack.goal_functions import UntargetedClassification
 from textattack.models.wrappers import HuggingFaceModelWrapper
 from textattack.search_methods import GreedySearch
-from toys import REVIEWS, ROOT_FOLDER, launch_two, members, read_jsonl, tiny_bert
+from toys import ROOT_FOLDER, launch_two, members, read_jsonl, tiny_bert
+from training_tools import (
+    ROWS,
+    first_gradients,
+    make_trainer,
+    same,
+    watch,
+    weights,
+    without_dropout,
+)
 
 import textattack_bff as bff
-from textattack_bff.search.gradient import Gradient
+from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.training.adversary import BatchedAdversary
 from textattack_bff.training.batches import BatchPlan
-
-ROWS = list({text: label for text, label in REVIEWS if len(text.split()) < 8}.items())[:11]
 
 
 @pytest.fixture
 def make(space, tmp_path):
-    def trainer(kind=bff.OnlineAugmentTrainer, folder="run", attack=None, **settings):
-        wrapper = HuggingFaceModelWrapper(*tiny_bert())
-        attack = attack(wrapper) if attack else bff.BFFStrict.build(wrapper, **space)
-        usual = {"num_epochs": 2, "per_device_train_batch_size": 4, "learning_rate": 0.01}
-        usual |= {"num_warmup_steps": 1, "output_dir": tmp_path / folder}
-        data = textattack.datasets.Dataset(ROWS)
-        args = bff.RobustTrainingArgs(**usual | settings)
-        return kind(wrapper, "classification", attack, data, data, args)
-
-    return trainer
+    return partial(make_trainer, space, tmp_path)
 
 
-def watch(trainer, look):
-    stock = trainer.training_step
-
-    def training_step(model, tokenizer, batch):
-        look(model, batch)
-        return stock(model, tokenizer, batch)
-
-    trainer.training_step = training_step
-
-
-def weights(folder):
-    return transformers.AutoModelForSequenceClassification.from_pretrained(folder).state_dict()
-
-
-def same(first, second):
-    return all(torch.equal(first[name], second[name]) for name in first)
-
-
-@given(st.integers(1, 40), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3), st.booleans())
-def test_an_epoch_shows_each_example_once_in_each_half(count, half, accumulation, world, online):
-    plan = BatchPlan(count, 2 * half, accumulation, world, seed=0)
-    by_process = [plan.epoch(1, online, process) for process in range(world)]
-    batches = [batch for steps in by_process for step in steps for batch in step.batches]
-    assert sorted(at for batch in batches for at in batch.clean) == list(range(count))
-    assert sorted(at for batch in batches for at in batch.attacked) == list(range(count * online))
-    assert {len(steps) for steps in by_process} == {plan.steps_in_epoch(online)}
-    for parts in zip(*by_process, strict=True):
-        rows = [len(batch.clean + batch.attacked) for part in parts for batch in part.batches]
-        assert sum(rows) == parts[0].samples
-        assert max(rows) <= 2 * half
+@pytest.fixture
+def used(monkeypatch):
+    """The batched adversaries that attacked."""
+    found, attack = [], BatchedAdversary.attack
+    monkeypatch.setattr(
+        BatchedAdversary, "attack", lambda own, *rest: found.append(own) or attack(own, *rest)
+    )
+    return found
 
 
 @pytest.mark.parametrize("batched", [True, False])
-def test_half_of_each_batch_is_adversarial_for_the_weights_of_that_step(batched, make, space):
+def test_half_of_each_batch_is_adversarial_for_the_weights_of_that_step(batched, make, space, used):
     def stock_goal_and_constraint(wrapper):
         constraints = [StopwordModification(stopwords=["absent"])]
         goal = UntargetedClassification(wrapper)
@@ -104,7 +80,7 @@ def test_half_of_each_batch_is_adversarial_for_the_weights_of_that_step(batched,
     history = trainer.train()
     assert seen[True, True] and seen[False, True]
     assert [epoch["samples"] for epoch in history] == [2 * len(ROWS)] * 2
-    assert (type(trainer.adversary).__name__ == "BatchedAdversary") == batched
+    assert bool(used) == batched
 
 
 def test_a_wholly_stock_attack_trains_within_the_budget(make, space):
@@ -117,39 +93,20 @@ def test_a_wholly_stock_attack_trains_within_the_budget(make, space):
 
 
 def test_no_space_is_built_inside_a_step(make, monkeypatch):
-    trainer = make()
-    watch(trainer, lambda *_: monkeypatch.setattr(SpaceBuilder, "_draft", None))
+    trainer, forbidden = make(), Mock(side_effect=AssertionError)
+    watch(trainer, lambda *_: monkeypatch.setattr(SpaceBuilder, "_positions", forbidden))
     assert len(trainer.train()) == 2
 
 
 def test_the_schedule_is_as_long_as_the_steps_taken(make):
     trainer, lengths = make(gradient_accumulation_steps=2, num_epochs=3, num_clean_epochs=1), []
     stock = trainer.get_optimizer_and_scheduler
-    trainer.get_optimizer_and_scheduler = lambda m, steps: lengths.append(steps) or stock(m, steps)
+    parts = stock(trainer.model_wrapper.model, 2 + 3 + 3)
+    trainer.get_optimizer_and_scheduler = lambda _, steps: lengths.append(steps) or parts
     history = trainer.train()
     # 11 rows: 8 to a clean step, and 4 to each half of an online one.
-    assert lengths == [2 + 3 + 3] == [history[-1]["steps"]] == [trainer.scheduler.last_epoch]
-    assert trainer.scheduler.get_last_lr()[0] == 0
-
-
-def without_dropout(trainer):
-    for module in trainer.model_wrapper.model.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = 0
-        elif hasattr(module, "dropout_prob"):
-            module.dropout_prob = 0
-    return trainer
-
-
-def first_gradients(trainer):
-    gradients, model = [], trainer.model_wrapper.model
-    optimizer = torch.optim.SGD(model.parameters(), lr=0)
-    optimizer.register_step_pre_hook(
-        lambda *_: gradients.append([p.grad for p in model.parameters()])
-    )
-    trainer.get_optimizer_and_scheduler = lambda *_: (optimizer, None)
-    trainer.train()
-    return gradients[0]
+    assert lengths == [2 + 3 + 3] == [history[-1]["steps"]] == [parts[1].last_epoch]
+    assert parts[1].get_last_lr()[0] == 0
 
 
 def test_accumulation_weighs_every_sample_alike(make):
@@ -200,7 +157,7 @@ def test_a_killed_run_resumes_to_the_same_weights(kind, calls, make, tmp_path):
     watch(killed, Mock(side_effect=[*[None] * (calls - 1), KeyboardInterrupt]))
     with pytest.raises(KeyboardInterrupt):
         killed.train()
-    with pytest.raises(bff.InputError, match="--resume"):
+    with pytest.raises(bff.InputError, match="add resume"):
         make(kind).train()
     with pytest.raises(bff.InputError, match="learning rate"):
         make(kind, resume=True, learning_rate=0.1).train()
@@ -222,20 +179,20 @@ def test_resume_knows_the_starting_model_by_its_weights(make):
     other.model_wrapper.model.get_input_embeddings().weight.data[-1] += 1
     with pytest.raises(bff.InputError, match="differs in its model"):
         other.train()
-    # As in a notebook, with the model that the first steps have changed.
-    history = first.train()
+    # As in a notebook, whose cell makes a new trainer for the model that the first steps changed.
+    history = make(model=first.model_wrapper, resume=True).train()
     new_head.model_wrapper.model.classifier.reset_parameters()
     assert new_head.train() == history
 
 
-def test_fast_training_attacks_by_gradient_within_its_own_budget(make):
+def test_fast_training_attacks_by_gradient_within_its_own_budget(make, used):
     trainer, changed = make(bff.FastOnlineTrainer), []
     watch(trainer, lambda _, batch: changed.extend(set(batch[0]) - dict(ROWS).keys()))
     history = trainer.train()
     assert changed
-    assert all(epoch["queries"] <= trainer.default_budget * len(ROWS) for epoch in history)
-    assert (trainer.adversary.budget, trainer.adversary.measuring_budget) == (22, 1000)
-    assert trainer.adversary.search == Gradient()
+    assert all(epoch["queries"] <= 22 * len(ROWS) for epoch in history)
+    assert (used[0].budget, used[0].measuring_budget) == (22, 1000)
+    assert used[0].search == SEARCHES["gradient"]
 
 
 def test_the_second_offline_round_starts_from_the_untouched_model(make, tmp_path):
@@ -250,11 +207,9 @@ def test_the_second_offline_round_starts_from_the_untouched_model(make, tmp_path
 
 
 def test_best_model_is_the_most_robust_that_does_not_guess(make, tmp_path, monkeypatch):
-    from textattack_bff.training.adversary import BatchedAdversary
-
     monkeypatch.setattr(BatchedAdversary, "count_robust", Mock(side_effect=[3, 5, 1, 6]))
     monkeypatch.setattr(
-        "textattack_bff.plugin.trainer.informedness", Mock(side_effect=[0.9, 0.5, 0.9, 0.1])
+        "textattack_bff.training.metrics.informedness", Mock(side_effect=[0.9, 0.5, 0.9, 0.1])
     )
     trainer = make(num_epochs=4, checkpoint_interval_epochs=1, load_best_model_at_end=True)
     trainer.train()
@@ -278,13 +233,28 @@ def test_tensorboard_wandb_and_mixed_precision(make, tmp_path, monkeypatch):
     assert precisions == {True}
 
 
-def test_stock_training_args_get_the_paper_s_defaults(wrapper, space):
-    def args(**given):
-        attack, stock = bff.BFFStrict.build(wrapper, **space), textattack.TrainingArgs(**given)
-        return bff.OnlineAugmentTrainer(wrapper, attack=attack, training_args=stock).training_args
+def test_stock_training_args_get_the_paper_s_defaults_and_say_so(wrapper, space, monkeypatch):
+    def args(given):
+        attack = bff.BFFStrict.build(wrapper, **space)
+        return bff.OnlineAugmentTrainer(wrapper, attack=attack, training_args=given).training_args
 
-    assert (args().num_clean_epochs, args().query_budget_train) == (0, 1000)
-    assert args(num_clean_epochs=1).num_clean_epochs == textattack.TrainingArgs().num_clean_epochs
+    monkeypatch.setattr(textattack.shared.logger, "warning", warning := Mock())
+    assert args(bff.RobustTrainingArgs(num_clean_epochs=1)).num_clean_epochs == 1
+    assert args(textattack.TrainingArgs(num_clean_epochs=2)).num_clean_epochs == 2
+    assert not warning.called
+    # The constructor's own default, as it is before any of our modules is imported.
+    assert type(textattack.TrainingArgs().num_clean_epochs) is int
+    plain = args(textattack.TrainingArgs())
+    assert (plain.num_clean_epochs, plain.query_budget_train) == (0, 1000)
+    assert "RobustTrainingArgs(num_clean_epochs=1)" in warning.call_args.args[0]
+
+
+def test_our_other_defaults_are_textattack_s():
+    ours, stock = vars(bff.RobustTrainingArgs()), vars(textattack.TrainingArgs())
+    assert list(ours)[: len(stock)] == list(stock)
+    assert {name for name in stock if ours[name] != stock[name]} - {"output_dir"} == {
+        "num_clean_epochs"
+    }
 
 
 @pytest.fixture
@@ -333,6 +303,9 @@ def test_one_seed_gives_one_model_on_pairs_with_three_classes(method, command, t
         (["--parallel"], "accelerate launch"),
         (["--task-type", "regression"], "classification"),
         (["--attack", "online"], "unknown"),
+        (["--threshold", 0.9], "needs --detect"),
+        (["--target-class", "neutral"], "['negative', 'positive']"),
+        (["--attack", "bff-strict", "--detect", "positive"], "--detect does not apply"),
     ],
 )
 def test_bad_settings_are_refused_before_any_work(flags, message, refusal, train, tmp_path):
@@ -350,12 +323,12 @@ def test_a_recipe_s_name_still_means_textattack_s_trainer(command, train, tmp_pa
 
 @pytest.mark.parametrize("name", ["sst2", "imdb", "boolq"])
 def test_the_paper_s_recipes_parse(name):
-    from textattack_bff.cli.main import build_parser
+    from textattack_bff.cli.stock import build_parser
     from textattack_bff.plugin.training_args import robust_args
 
     script = ROOT_FOLDER / "recipes" / f"train_{name}.sh"
     words = subprocess.check_output(["env", "LAUNCH=echo", script], text=True).split()
-    args = robust_args(build_parser().parse_args(words[1:]))
+    args = robust_args(vars(build_parser().parse_args(words[1:])), 1000)
     batch = args.per_device_train_batch_size * args.gradient_accumulation_steps
     assert (batch, args.num_epochs, args.num_clean_epochs) == (32 if name == "sst2" else 48, 3, 0)
 

@@ -153,7 +153,7 @@ def _train_between_epochs(args: Namespace) -> None:
         task = set_task(trainee.victim, source, GoalOptions(), Selection(), names)
         rows = task.examples.all_usable()
         pairs = [(tuple(row.columns.values()), row.label) for row in rows]
-        datasets.append(Dataset(pairs, list(rows[0].columns), label_names=task.label_names))
+        datasets.append(Dataset(pairs, tuple(rows[0].columns), label_names=task.label_names))
     attack = CommandLineTrainingArgs._create_attack_from_args(stock, model)
     if args.attack in RECIPES:
         attack.transformation.configure(**space)

@@ -22,6 +22,7 @@ from textattack_bff.plugin.training_args import RobustTrainingArgs, robust_args
 from textattack_bff.plugin.wrappers import DynamicPaddingWrapper
 from textattack_bff.runs.processes import require_all_ranks
 from textattack_bff.training.job import Job, make_job
+from textattack_bff.training.loop import threshold_for_rate, use_threshold
 from textattack_bff.training.loss import decisions, losses
 from textattack_bff.training.methods.plain import Method
 from textattack_bff.training.metrics import Metrics, accuracy, clean_answers
@@ -89,6 +90,7 @@ class ResumableTrainer(Trainer):
         require_all_ranks()
         if self._job is None or self.eval_dataset is not self._read_eval_dataset:
             self._job = self._new_job(evaluation_only=True)
+            use_threshold(self._job, threshold_for_rate(self._job))
         return accuracy(clean_answers(self._job))
 
     def training_step(
@@ -155,7 +157,7 @@ def _chosen_settings(args: TrainingArgs | None, method: type[Method]) -> dict[st
     if args is None:
         return {}
     if isinstance(args, RobustTrainingArgs) or args.num_clean_epochs != 1:
-        return vars(args)
+        return dict(vars(args))
     if method is not Method:
         advice = "; for one clean epoch, pass RobustTrainingArgs(num_clean_epochs=1)"
         logger.warning(

@@ -1,5 +1,6 @@
 """The processes of an `accelerate launch`, or the only one."""
 
+import atexit
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import get_int_from_env
 from torch import distributed
+from torch.distributed.rendezvous import rendezvous
 
 from textattack_bff.devices import default_device
 from textattack_bff.errors import InputError, first_line
@@ -21,6 +23,7 @@ from textattack_bff.errors import InputError, first_line
 _PATIENCE = timedelta(days=30)
 _ARRIVAL_SECONDS = 60
 """How long after one process the others may make the same call."""
+_CALLS = "textattack-bff/calls"
 _COUNT_VARIABLES = ["WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"]
 
 Item = TypeVar("Item")
@@ -47,10 +50,14 @@ def processes() -> Processes:
     # Accelerate refuses some machines with two GPUs even where one process uses one of them.
     if not _several_launched():
         return Processes(device)
+    joined_before = distributed.is_initialized()
     try:
         state = PartialState(cpu=device.type != "cuda", timeout=_PATIENCE)
     except NotImplementedError as error:
         raise InputError(f"cannot join the other processes: {first_line(error)}") from error
+    if not joined_before and state.backend == "gloo":
+        # Gloo's threads abort a process that exits soon after a collective.
+        atexit.register(state.destroy_process_group)
     return Processes(state.device, state.process_index, state.num_processes)
 
 
@@ -111,10 +118,10 @@ def require_all_ranks() -> None:
             rank, count = distributed.get_rank(), distributed.get_world_size()
         elif {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             timeout = timedelta(seconds=_ARRIVAL_SECONDS)
-            store, rank, count = next(distributed.rendezvous("env://", timeout=timeout))
+            store, rank, count = next(rendezvous("env://", timeout=timeout))
         else:
             return
-        if not _all_arrive(distributed.PrefixStore("textattack-bff", store), rank, count):
+        if not _all_arrive(store, rank, count):
             raise refusal
     except distributed.DistError as error:
         raise refusal from error
@@ -122,12 +129,12 @@ def require_all_ranks() -> None:
     processes()
 
 
-def _all_arrive(store: distributed.Store, rank: int, count: int) -> bool:
-    call = store.add(f"calls/{rank}", 1)
+def _all_arrive(store: Any, rank: int, count: int) -> bool:
+    call = store.add(f"{_CALLS}/{rank}", 1)
     deadline = time.monotonic() + _ARRIVAL_SECONDS
-    while any(store.add(f"calls/{other}", 0) < call for other in range(count)):
+    while any(store.add(f"{_CALLS}/{other}", 0) < call for other in range(count)):
         if time.monotonic() > deadline:
-            store.add(f"calls/{rank}", -1)
+            store.add(f"{_CALLS}/{rank}", -1)
             return False
         time.sleep(0.05)
     return True

@@ -32,14 +32,14 @@ def check_free(folder: Path, resume: bool) -> None:
             f"{folder} already holds a run; add {option('resume')} or choose another "
             f"{option('output_dir')}"
         )
-    if not _holds_a_run(folder):
+    if not _has_setting(folder, "robust_eval_examples"):
         _refuse_any(folder, (*_RESULTS, *_PREPARATIONS))
     _refuse_any(folder, tuple(name for name in _RESULTS if name != FIRST_ROUND))
 
 
 def check_free_for_textattack(folder: Path) -> None:
     """TextAttack's own trainer may replace its earlier run, as it always has, but nothing else."""
-    if checkpoint_folder(folder) or not _holds_a_run(folder):
+    if checkpoint_folder(folder) or not _has_setting(folder, "num_clean_epochs"):
         _refuse_any(folder, (*_RESULTS, *_PREPARATIONS, "attack-train-*"))
     card = folder / "README.md"
     if card.exists() and not card.read_bytes().startswith(CARD_HEADING.encode()):
@@ -55,9 +55,9 @@ def _refuse_any(folder: Path, patterns: tuple[str, ...]) -> None:
             )
 
 
-def _holds_a_run(folder: Path) -> bool:
-    """A run writes its settings before anything else."""
+def _has_setting(folder: Path, name: str) -> bool:
+    """A run writes its settings before anything else, and they show which trainer it had."""
     try:
-        return "num_clean_epochs" in json.loads((folder / "training_args.json").read_bytes())
+        return name in json.loads((folder / "training_args.json").read_bytes())
     except (OSError, ValueError, TypeError):
         return False

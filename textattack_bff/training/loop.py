@@ -1,4 +1,4 @@
-"""The epochs and steps that all methods share: seeded, resumable, and on any number of processes."""
+"""The epochs and steps that all methods share: seeded, resumable, on any number of processes."""
 
 import math
 import time
