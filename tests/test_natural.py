@@ -11,8 +11,9 @@ from textattack.transformations import WordSwap
 from toys import WordWeights, read_jsonl
 
 import textattack_bff as bff
-from textattack_bff.space.natural import evidence
+from textattack_bff.space.natural import evidence, word_rules
 from textattack_bff.space.natural.narrowing import NATURAL_RULES
+from textattack_bff.space.options import FILTER_NAMES
 
 DICTIONARY = {
     "film": ["movie", "films", "cine"],
@@ -49,18 +50,24 @@ def test_the_constraints_give_another_transformation_the_same_space(options):
 
 
 def fooled_by_two_words(texts):
-    return np.array([[0, -1 if "movie" in text or "deux" in text else 1] for text in texts])
+    return np.array([[0, -2 if "good movie" in t or "wonderful" in t else 2] for t in texts])
 
 
-def test_a_strict_run_marks_its_natural_examples(options, tmp_path):
-    rows = [(TEXTS[2], 1), (TEXTS[1], 1), ("Nothing to swap.", 1)]
+@pytest.fixture
+def filtered(options):
+    return {**options, "space_filters": FILTER_NAMES}
+
+
+def test_a_strict_run_marks_its_natural_examples(filtered, tmp_path):
+    rows = [(TEXTS[2], 1), (TEXTS[0], 1), ("I saw that film.", 1), ("It is wonderful.", 0)]
 
     def run(space):
         folder = tmp_path / space
         summary = bff.evaluate_robustness(
-            fooled_by_two_words, rows, output_dir=folder, space=space, **options
+            fooled_by_two_words, rows, output_dir=folder, space=space, **filtered
         )
-        return summary, [(r["status"], r["natural"]) for r in read_jsonl(folder / "examples.jsonl")]
+        records = read_jsonl(folder / "examples.jsonl")[:3]
+        return summary, [(each["status"], each["natural"]) for each in records]
 
     summary, records = run("strict")
     assert records == [("broken", True), ("broken", False), ("proven", None)]
@@ -69,11 +76,17 @@ def test_a_strict_run_marks_its_natural_examples(options, tmp_path):
     assert run("natural")[1] == [("broken", True), ("proven", None), ("proven", None)]
 
 
-def test_a_strict_run_survives_without_the_rules_models(options, monkeypatch):
+def test_a_strict_run_survives_without_the_rules_models(filtered, monkeypatch):
     def offline(_):
         raise bff.InputError("cannot load the model")
 
     monkeypatch.setattr(evidence, "load_encoder", offline)
+    summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **filtered)
+    assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
+
+
+def test_a_strict_run_with_no_filter_asks_no_natural_rule(options, monkeypatch):
+    monkeypatch.setattr(word_rules, "in_sentence", None)
     summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **options)
     assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
 
