@@ -27,7 +27,7 @@ from training_tools import (
 
 import textattack_bff as bff
 from textattack_bff.search.registry import SEARCHES
-from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
 from textattack_bff.training.adversary import BatchedAdversary
 from textattack_bff.training.batches import BatchPlan
 
@@ -92,10 +92,13 @@ def test_a_wholly_stock_attack_trains_within_the_budget(make, space):
     assert len(ROWS) < epoch["queries"] <= 3 * len(ROWS)
 
 
-def test_no_space_is_built_inside_a_step(make, monkeypatch):
-    trainer, forbidden = make(), Mock(side_effect=AssertionError)
-    watch(trainer, lambda *_: monkeypatch.setattr(SpaceBuilder, "_positions", forbidden))
-    assert len(trainer.train()) == 2
+def test_no_filter_runs_once_the_steps_have_begun(make, space, monkeypatch):
+    accepts, calls_by_step = Mock(side_effect=lambda swaps: [True] * len(swaps)), []
+    monkeypatch.setattr(PartOfSpeechFilter, "accepts", accepts)
+    trainer = make(attack=partial(bff.BFFStrict.build, **space | {"space_filters": "pos"}))
+    watch(trainer, lambda *_: calls_by_step.append(accepts.call_count))
+    trainer.train()
+    assert set(calls_by_step) == {accepts.call_count} != {0}
 
 
 def test_the_schedule_is_as_long_as_the_steps_taken(make):
