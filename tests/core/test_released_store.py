@@ -6,8 +6,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from textattack_bff.space import builder
-from textattack_bff.space.natural import narrowing
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.named import SPACES
+from textattack_bff.space.natural.narrowing import NATURAL_RULES
 from textattack_bff.space.options import SpaceOptions
 
 RELEASED_STORE = Path(__file__).with_name("spaces_0.1.0.sqlite")
@@ -33,7 +34,7 @@ def build_all(store):
     synonyms = store.with_name("synonyms.json")
     synonyms.write_text(json.dumps(DICTIONARY))
     options = [SpaceOptions(synonyms, space_store=store, **each) for each in SETTINGS]
-    return [list(builder.SpaceBuilder(each).spaces(TEXTS)) for each in options]
+    return [list(SpaceBuilder(each).spaces(TEXTS)) for each in options]
 
 
 def rows(store):
@@ -43,8 +44,8 @@ def rows(store):
 
 def test_a_released_store_serves_every_space_with_no_filter_run(tmp_path, monkeypatch):
     store = Path(shutil.copy(RELEASED_STORE, tmp_path))
-    for module in (builder, narrowing):
-        monkeypatch.setattr(module, "apply_filters", None)
+    for rule in [*SPACES["strict"].filters(SpaceOptions()).values(), *NATURAL_RULES.values()]:
+        monkeypatch.setattr(type(rule), "accepts", None)
     _, strict, natural = build_all(store)
     assert [each.synonyms for each in strict[0].positions] == [("movie",), ("horrible",)]
     assert [each.synonyms for each in natural[0].positions] == [("movie",)]
@@ -52,5 +53,8 @@ def test_a_released_store_serves_every_space_with_no_filter_run(tmp_path, monkey
 
 
 def test_a_new_build_writes_the_released_keys_and_values(tmp_path):
-    build_all(tmp_path / "new.sqlite")
-    assert rows(tmp_path / "new.sqlite") == rows(shutil.copy(RELEASED_STORE, tmp_path))
+    new, released = tmp_path / "new.sqlite", Path(shutil.copy(RELEASED_STORE, tmp_path))
+    # A space that no filter has seen is quicker to make than to read, and is not stored.
+    filtered = {row for row in rows(released) if json.loads(row[1])["removed"]}
+    assert build_all(new) == build_all(released)
+    assert filtered <= set(rows(new))
