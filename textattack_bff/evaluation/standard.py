@@ -18,7 +18,9 @@ _FIRST_LIMIT = 16
 _SECOND_LIMIT = 128
 _FIRST_REVIEW = 256
 """The queries after which a search is first asked whether it is getting anywhere."""
-_NEAR = 0.1
+_HOPE = 3.0
+"""How many times its recent gain a search may yet win. Higher misses less, and costs more."""
+_NEAR = 0.15
 """A miss by less than this share of the original's margin earns further searches."""
 
 
@@ -52,14 +54,14 @@ def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]
 
 
 def is_hopeless(best_scores: Sequence[float], budget: int) -> bool:
-    """At each doubling of the queries: is more left than their last three quarters have won?
+    """At each doubling of the queries: is far more left than their last three quarters won?
 
     A larger budget leaves out the earliest reviews, so it never gives up where a smaller went on.
     """
     queries = _FIRST_REVIEW
     while queries <= len(best_scores):
         earlier, now = best_scores[queries // 4 - 1], best_scores[queries - 1]
-        if 8 * queries >= budget and best_scores[0] > now > earlier - now:
+        if 8 * queries >= budget and best_scores[0] > now > _HOPE * (earlier - now):
             return True
         queries *= 2
     return False

@@ -10,7 +10,7 @@ from textattack.shared import AttackedText
 from textattack.shared.validators import transformation_consists_of_word_swaps
 
 from textattack_bff.plugin.texts import Edit, columns_of, spliced
-from textattack_bff.space.builder import choose_column
+from textattack_bff.space.builder import column_of
 from textattack_bff.space.filters.base import Filter
 from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
 from textattack_bff.space.filters.perplexity import PerplexityFilter
@@ -191,7 +191,7 @@ class QuestionWords(SwapConstraint):
     def _accepts(self, original: dict[str, str], candidates: list[Changes]) -> list[bool]:
         if len(original) == 1:
             return [True] * len(candidates)
-        column = choose_column([original], self.attack_column)
+        column = column_of(original, self.attack_column)
         protected = _content_words(tuple(original[name] for name in original if name != column))
         return [
             changes.keys() <= {column}

@@ -2,15 +2,19 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
 
 from textattack import Attack
 from textattack.shared import AttackedText
+from textattack.transformations import WordSwap
 
 from textattack_bff.plugin.texts import column_offset, columns_of, edited, word_edit
 from textattack_bff.space.space import MASK, ROOT, Node, Site, with_swap
 
 _MAX_REFUSALS = 10
 """So many swaps refused in a row are taken to mean that a limit is reached."""
+_REMEMBERED_NODES = 256
 
 
 class TransformationGraph:
@@ -20,8 +24,10 @@ class TransformationGraph:
         self._attack = attack
         self._texts = {ROOT: original}
         self._options: dict[tuple[Node, int], list[str]] = {}
+        self._swaps_word_alone = _swaps_word_alone(attack.transformation)
+        self.open_positions = lru_cache(_REMEMBERED_NODES)(self._open_positions)
 
-    def open_positions(self, node: Node) -> list[int]:
+    def _open_positions(self, node: Node) -> list[int]:
         text, taken = self._texts[node], dict(node)
         allowed = set(self._attack.get_indices_to_order(text)[1])
         index_map = enumerate(text.attack_attrs["original_index_map"].tolist())
@@ -48,7 +54,9 @@ class TransformationGraph:
             if position in dict(node):
                 continue
             child = with_swap(node, position, word)
-            if child not in self._texts and (text := self._proposals(node, position).get(word)):
+            if child not in self._texts and (
+                text := self._proposals(node, position, word).get(word)
+            ):
                 self._admit(node, position, {word: text})
             node, refusals = (child, 0) if child in self._texts else (node, refusals + 1)
             if refusals == _MAX_REFUSALS:
@@ -80,12 +88,20 @@ class TransformationGraph:
         edit = word_edit(parent, parent.attack_attrs["original_index_map"][masked], mask_token)
         return edited(parent, [edit], self._attack.transformation)
 
-    def _proposals(self, node: Node, position: int) -> dict[str, AttackedText]:
-        text = self._texts[node]
+    def _proposals(self, node: Node, position: int, wanted: str = "") -> dict[str, AttackedText]:
+        """By their new word. If one of the root's is `wanted`, the rest may be left out."""
+        text, transformation = self._texts[node], self._attack.transformation
         index = int(text.attack_attrs["original_index_map"][position])
         if index < 0 or position in dict(node):
             return {}
-        candidates = self._attack.transformation(
+        if self._swaps_word_alone and position in self.open_positions(node):
+            old = text.words[index]
+            words = [wanted] if wanted else transformation._get_replacement_words(old)
+            # The stock way splits the whole text for each word. It is needed for a deletion.
+            if all(words):
+                edits = {new: word_edit(text, index, new) for new in words if new != old}
+                return {new: edited(text, [edit], transformation) for new, edit in edits.items()}
+        candidates = transformation(
             text,
             pre_transformation_constraints=self._attack.pre_transformation_constraints,
             indices_to_modify=[index],
@@ -99,6 +115,15 @@ class TransformationGraph:
         for text in passed:
             self._texts.setdefault(with_swap(node, position, _new_words(text)), text)
         return sorted(map(_new_words, passed))
+
+
+def _swaps_word_alone(transformation: Any) -> bool:
+    """Whether a word's replacements depend on nothing but the word."""
+    kind = type(transformation)
+    return bool(
+        kind._get_transformations is WordSwap._get_transformations
+        and kind.__call__ is WordSwap.__call__
+    )
 
 
 def _new_words(text: AttackedText) -> str:

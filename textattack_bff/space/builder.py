@@ -1,7 +1,8 @@
 """Texts to spaces: from the store where it has them, through the filters where it does not."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from textattack_bff.space.models import knows_only_english
 from textattack_bff.space.named import SPACES
 from textattack_bff.space.natural.narrowing import NATURAL_RULES, Narrower
 from textattack_bff.space.options import SpaceOptions
-from textattack_bff.space.proposers import proposed_swaps
+from textattack_bff.space.proposers import Proposer, proposed_swaps
 from textattack_bff.space.space import Position, Space
 from textattack_bff.space.store import SpaceStore
 from textattack_bff.space.words import SPLITTER, SplitText, check_length
@@ -54,14 +55,9 @@ class SpaceBuilder:
         self.store = SpaceStore(Path(store).expanduser().absolute())
         self.proposers = self._named.proposers(options)
         self.narrower = Narrower(self.store)
-        self.fingerprint = self._filtered_fingerprint = digest(
-            {
-                "rules": RULES_VERSION,
-                "splitter": SPLITTER.pattern,
-                **{name: each.identity() for name, each in self.proposers.items()},
-                "filters": {name: each.identity() for name, each in self.filters.items()},
-            }
-        )
+        filters = json.dumps({name: each.identity() for name, each in self.filters.items()})
+        self._filtered_fingerprint = _fingerprint(tuple(self.proposers.items()), filters)
+        self.fingerprint = self._filtered_fingerprint
         if self._named.natural_only:
             self.fingerprint = digest([self._filtered_fingerprint, self.narrower.fingerprint])
 
@@ -152,6 +148,19 @@ class SpaceBuilder:
         question_rule = self._question_rule if self._has_question(columns) else None
         place = list(columns).index(column)
         return digest([self._filtered_fingerprint, question_rule, list(columns.values()), place])
+
+
+# A dictionary takes longer to hash than a text does to attack.
+@lru_cache(maxsize=8)
+def _fingerprint(proposers: tuple[tuple[str, Proposer], ...], filters_as_json: str) -> str:
+    return digest(
+        {
+            "rules": RULES_VERSION,
+            "splitter": SPLITTER.pattern,
+            **{name: each.identity() for name, each in proposers},
+            "filters": json.loads(filters_as_json),
+        }
+    )
 
 
 def _wholly(texts: Iterable[Candidates]) -> Iterator[Space]:

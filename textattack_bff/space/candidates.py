@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
-from more_itertools import constrained_batches
+from more_itertools import constrained_batches, map_reduce
 
 from textattack_bff.digests import digest
 from textattack_bff.space.filters.base import Filter
@@ -21,7 +21,8 @@ TEXTS_IN_FLIGHT = 64
 
 _LATE_FROM_WORDS = {"perplexity": 60}
 """In a text this long, such a filter costs much for even one swap, and refuses few."""
-_FIRST_PART = 16
+_FIRST_PART = 32
+"""In positions. Half of them, with one swap each, make more members than any usual budget."""
 
 ACCEPTED, REFUSED, UNJUDGED = "+-."
 
@@ -174,11 +175,11 @@ def in_batches(texts: Iterable[Candidates]) -> Iterator[Sequence[Candidates]]:
 
 
 def judge_wholly(texts: Sequence[Candidates]) -> None:
-    """Finish and store the spaces of texts that have the same filters and store."""
+    """Finish and store the spaces of texts that share a store."""
     waiting = [each for each in texts if not each.is_judged]
-    if not waiting:
-        return
-    _judge([(each, list(each._numbers)) for each in waiting], list(waiting[0].filters))
+    # A pair has one filter more than a single text.
+    for names, group in map_reduce(waiting, lambda each: tuple(each.filters)).items():
+        _judge([(each, list(each._numbers)) for each in group], names)
     _save(waiting, {each._key: each._entry() for each in waiting})
     for each in waiting:
         # Read back, so that processes that built one text at once agree on its space.

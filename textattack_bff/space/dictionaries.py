@@ -28,26 +28,39 @@ _ONE_WORD = regex.compile(r"(?=.{1,100}$)[\p{L}\p{N}]\w*(?:['-]\w+)*")
 
 def load_dictionary(source: str) -> Dictionary:
     """`counterfitted`, `wordnet`, or the path of a JSON object from word to list of synonyms."""
+    return parse_dictionary(read_dictionary(source), source)
+
+
+def read_dictionary(source: str) -> bytes:
     if source == "wordnet":
         logger.info("Synonyms: the embedded WordNet dictionary, which is not the paper's.")
-        return _normalized(wordnet_entries(), source)
+        return _wordnet()
     path = _counterfitted() if source == "counterfitted" else Path(source).expanduser()
     try:
-        # Pairs, so that a word listed twice keeps both of its lists.
-        entries = json.loads(path.read_bytes(), object_pairs_hook=tuple)
+        return path.read_bytes()
     except OSError as error:
         raise InputError(
             f"cannot read the synonyms {source}: {error.strerror}; "
             "give counterfitted, wordnet or a JSON file"
         ) from error
+
+
+def parse_dictionary(content: bytes, source: str) -> Dictionary:
+    try:
+        # Pairs, so that a word listed twice keeps both of its lists.
+        pairs = json.loads(content, object_pairs_hook=tuple)
     except ValueError as error:
         raise InputError(f"the synonyms {source} are not JSON: {first_line(error)}") from error
-    return _normalized(entries, source)
+    return _normalized(pairs, source)
 
 
 def wordnet_entries() -> dict[str, list[str]]:
+    return dict(json.loads(_wordnet()))
+
+
+def _wordnet() -> bytes:
     packed = resources.files("textattack_bff") / "resources" / "wordnet.json.gz"
-    return dict(json.loads(gzip.decompress(packed.read_bytes())))
+    return gzip.decompress(packed.read_bytes())
 
 
 def _counterfitted() -> Path:
@@ -67,8 +80,7 @@ def _counterfitted() -> Path:
         ) from error
 
 
-def _normalized(entries: object, source: str) -> Dictionary:
-    pairs = tuple(entries.items()) if isinstance(entries, dict) else entries
+def _normalized(pairs: object, source: str) -> Dictionary:
     if not isinstance(pairs, tuple):
         raise InputError(f'the synonyms {source} must be one JSON object: {{"good": ["fine"]}}')
     merged: dict[str, set[str]] = {}

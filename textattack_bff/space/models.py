@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from more_itertools import map_reduce
 
 from textattack_bff.devices import default_device, is_out_of_memory
 from textattack_bff.digests import folder_digest
@@ -27,6 +26,9 @@ _PINNED_REVISIONS = {
     LANGUAGE_MODEL: "607a30d783dfa663caf39e06633721c8d4cfcd7e",
     DEFAULT_ENCODER: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
+
+_TOKENS_A_CALL = 24
+"""On a CPU, calling the encoder at all takes about as long as this many tokens do."""
 
 Encoder = Callable[[list[str]], np.ndarray]
 
@@ -107,13 +109,26 @@ def load_encoder(name: str = DEFAULT_ENCODER) -> Encoder:
         # The library batches by length in characters, which leaves a fifth of the tokens padding.
         tokens = model.tokenizer(texts, verbose=False)["input_ids"]
         vectors: dict[int, np.ndarray] = {}
-        for indices in map_reduce(range(len(texts)), lambda index: len(tokens[index])).values():
+        for indices in _of_like_length(list(map(len, tokens))):
             group = [texts[index] for index in indices]
             encoded = model.encode(group, batch_size=48, show_progress_bar=False)
             vectors.update(zip(indices, encoded, strict=True))
         return np.stack([vectors[index] for index in range(len(texts))])
 
     return encode
+
+
+def _of_like_length(lengths: list[int]) -> Iterator[list[int]]:
+    """Groups of indices. A longer text joins a group while padding costs less than a new call."""
+    group: list[int] = []
+    padding = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        padding += len(group) * (lengths[index] - lengths[group[-1]]) if group else 0
+        if padding > _TOKENS_A_CALL:
+            yield group
+            group, padding = [], 0
+        group.append(index)
+    yield group
 
 
 @contextmanager

@@ -34,9 +34,9 @@ class NamedSpace:
 
 
 def _synonyms(options: SpaceOptions) -> dict[str, Proposer]:
-    from textattack_bff.space.proposers import SynonymProposer
+    from textattack_bff.space.proposers import synonym_proposer
 
-    return {"dictionary": SynonymProposer(os.fspath(options.synonyms))}
+    return {"dictionary": synonym_proposer(os.fspath(options.synonyms))}
 
 
 def _strict_filters(options: SpaceOptions) -> dict[str, Filter]:

@@ -1,11 +1,11 @@
 """Where a text's candidate swaps come from."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Protocol
 
-from textattack_bff.space.dictionaries import load_dictionary
+from textattack_bff.space.dictionaries import Dictionary, parse_dictionary, read_dictionary
 from textattack_bff.space.language import is_english_vocabulary
 from textattack_bff.space.words import SplitText, Swap, folded, in_case_of
 
@@ -24,8 +24,8 @@ class Proposer(Protocol):
 class SynonymProposer:
     """Offers each word's synonyms from a dictionary, in the word's own case."""
 
-    def __init__(self, source: str) -> None:
-        self.dictionary = load_dictionary(source)
+    def __init__(self, dictionary: Dictionary) -> None:
+        self.dictionary = dictionary
 
     @cached_property
     def english_only(self) -> bool:
@@ -39,6 +39,16 @@ class SynonymProposer:
         for (start, end), word in zip(text.spans, text.words(), strict=True):
             for synonym in self.dictionary.get(folded(word), ()):
                 yield Swap(text, start, end, in_case_of(word, synonym))
+
+
+def synonym_proposer(source: str) -> SynonymProposer:
+    return _proposer_for(read_dictionary(source), source)
+
+
+# By content, so that attacking one text after another parses a large dictionary only once.
+@lru_cache(maxsize=2)
+def _proposer_for(content: bytes, source: str) -> SynonymProposer:
+    return SynonymProposer(parse_dictionary(content, source))
 
 
 def proposed_swaps(proposers: Iterable[Proposer], text: SplitText) -> list[Swap]:

@@ -2,8 +2,9 @@
 
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 
@@ -69,6 +70,8 @@ class SplitText:
         self.text = text
         self.spans = word_spans(text)
         self._starts = [start for start, _ in self.spans]
+        self.readings: dict[Hashable, Any] = {}
+        """What filters have made of its windows, since their swaps may come a few at a time."""
 
     def __len__(self) -> int:
         return len(self.spans)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from more_itertools import chunked
 
+from textattack_bff.space.filters.windows import before_and_after
 from textattack_bff.space.tagger import TAGGER, load_tagger, tagger_identity
 from textattack_bff.space.words import Swap
 
@@ -20,15 +21,18 @@ class PartOfSpeechFilter:
         return [tagger_identity(), self.window]
 
     def accepts(self, swaps: Sequence[Swap]) -> list[bool]:
-        verdicts = []
-        for chunk in chunked(swaps, 512):
-            windows = [swap.window(self.window) for swap in chunk]
-            texts = list(dict.fromkeys(text for window in windows for text in window[:2]))
-            docs = dict(zip(texts, load_tagger().pipe(texts, batch_size=64), strict=True))
-            for original, swapped, offset in windows:
-                before, after = (
-                    next((token.pos for token in docs[text] if token.idx + len(token) > offset), 0)
-                    for text in (original, swapped)
-                )
-                verdicts.append(before == after)
-        return verdicts
+        return [
+            before == after
+            for chunk in chunked(swaps, 512)
+            for before, after in before_and_after(chunk, self.window, _tags, self)
+        ]
+
+
+def _tags(places: list[tuple[str, int]]) -> list[int]:
+    """The tag of the token at each text's offset."""
+    texts = list(dict.fromkeys(text for text, _ in places))
+    docs = dict(zip(texts, load_tagger().pipe(texts, batch_size=64), strict=True))
+    return [
+        next((token.pos for token in docs[text] if token.idx + len(token) > offset), 0)
+        for text, offset in places
+    ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textattack_bff.space.filters.batched import BatchedFilter
+from textattack_bff.space.filters.windows import before_and_after
 from textattack_bff.space.models import full_encoder_name, load_encoder, model_identity
 from textattack_bff.space.options import DEFAULT_ENCODER
 from textattack_bff.space.words import Swap
@@ -30,11 +31,13 @@ class SimilarityFilter(BatchedFilter):
         judged = [index for index, swap in enumerate(swaps) if len(swap.text) >= self.window]
         if not judged:
             return verdicts
-        windows = [swaps[index].window(self.window) for index in judged]
-        texts = list(dict.fromkeys(text for window in windows for text in window[:2]))
-        vectors = load_encoder(full_encoder_name(self.encoder))(texts)
-        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-        vector_of = dict(zip(texts, vectors, strict=True))
-        for index, (original, swapped, _) in zip(judged, windows, strict=True):
-            verdicts[index] = bool(vector_of[original] @ vector_of[swapped] >= self.min_cosine)
+        pairs = before_and_after([swaps[at] for at in judged], self.window, self._vectors, self)
+        for index, (before, after) in zip(judged, pairs, strict=True):
+            verdicts[index] = bool(before @ after >= self.min_cosine)
         return verdicts
+
+    def _vectors(self, places: list[tuple[str, int]]) -> list[np.ndarray]:
+        texts = list(dict.fromkeys(text for text, _ in places))
+        vectors = load_encoder(full_encoder_name(self.encoder))(texts)
+        vector_of = dict(zip(texts, vectors, strict=True))
+        return [vector_of[t] / max(1e-12, np.linalg.norm(vector_of[t])) for t, _ in places]
