@@ -57,6 +57,14 @@ def short_steps(monkeypatch):
 
 
 @pytest.fixture
+def ctrl_c():
+    """A shell starts a background job with SIGINT ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.fixture
 def judged(monkeypatch):
     """Makes `pos` refuse a third of the swaps and `perplexity` a fifth, and lists what they see."""
     seen = []
@@ -136,6 +144,7 @@ def test_a_larger_budget_never_gives_up_sooner():
     assert not is_hopeless([1.0] * 300, 2000)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("attacks", ["standard", "paper"])
 @pytest.mark.parametrize("share", [0.03, 0.2, 0.7])
 def test_a_stopped_run_is_an_upper_bound_and_ends_with_the_same_results(

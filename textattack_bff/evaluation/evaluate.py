@@ -83,5 +83,7 @@ def evaluate_robustness(
         more = f" Call again to go on in {output_dir}." if output_dir else ""
         logger.warning("%s.%s", headline(result), more)
         # The signal was meant for the whole program, and was only held back to save the run.
-        signal.raise_signal(SIGNALS[stopper.cause])
+        if SIGNALS[stopper.cause] == signal.SIGINT:
+            raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGTERM)
     return result
