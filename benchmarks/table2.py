@@ -121,7 +121,7 @@ def report(results: dict[str, dict[str, Any]], picture: Path) -> None:
     axes.grid(alpha=0.3)
     figure.savefig(picture, dpi=110)
     for name, row in results.items():
-        if ROWS[name][0].online:
+        if ROWS[name][0].method.online:
             print(f"{name}: {row['model_seconds'] / row['seconds']:.1%} of a step is in the model")
 
 

@@ -12,7 +12,7 @@ from textattack_bff.data.sources import Source
 from textattack_bff.errors import InputError, explained, flag
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.plugin.attack import WordSwapAttack
-from textattack_bff.plugin.goal_function import goal_options_of
+from textattack_bff.plugin.goals import goal_options_of
 from textattack_bff.plugin.search_methods import DrivenSearch
 from textattack_bff.plugin.transformation import WordSwapStrict
 

@@ -36,11 +36,8 @@ from textattack_bff.goals.choice import choose_goal
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.plugin.checkpoints import Checkpoint, CheckpointingAttacker, Origin
-from textattack_bff.plugin.goal_function import (
-    LogitGoalFunction,
-    goal_function_for,
-    victim_behind,
-)
+from textattack_bff.plugin.goal_function import LogitGoalFunction
+from textattack_bff.plugin.goals import goal_function_for, victim_behind
 from textattack_bff.plugin.log import AttackLog
 from textattack_bff.plugin.log_files import CsvLog, JsonSummary, LogFile, TextLog
 from textattack_bff.plugin.stock_loaders import load_stock_dataset

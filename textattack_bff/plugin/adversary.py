@@ -17,11 +17,8 @@ from textattack_bff.goals.evasion import Evasion
 from textattack_bff.goals.options import DEFAULT_THRESHOLD, GoalOptions
 from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.plugin.attack import WordSwapAttack
-from textattack_bff.plugin.goal_function import (
-    LogitGoalFunction,
-    goal_function_for,
-    goal_options_of,
-)
+from textattack_bff.plugin.goal_function import LogitGoalFunction
+from textattack_bff.plugin.goals import goal_function_for, goal_options_of
 from textattack_bff.plugin.search_methods import DrivenSearch, runs_on_stored_space
 from textattack_bff.plugin.texts import columns_of
 from textattack_bff.plugin.training_identity import attack_identity

@@ -12,7 +12,8 @@ from textattack.shared import AttackedText
 
 from textattack_bff.devices import default_device
 from textattack_bff.evaluation.untested import cause_of
-from textattack_bff.plugin.goal_function import LogitGoalFunction, class_number, victim_behind
+from textattack_bff.plugin.goal_function import LogitGoalFunction, class_number
+from textattack_bff.plugin.goals import victim_behind
 from textattack_bff.plugin.graph import TransformationGraph
 from textattack_bff.plugin.oracle import GoalFunctionOracle
 from textattack_bff.plugin.results import (

@@ -11,29 +11,22 @@ from more_itertools import chunked
 from textattack.goal_function_results import ClassificationGoalFunctionResult
 from textattack.goal_functions import (
     ClassificationGoalFunction,
-    GoalFunction,
-    TargetedClassification,
-    UntargetedClassification,
 )
 from textattack.shared import AttackedText
 from textattack.shared.utils import color_text
 from textattack.shared.validators import MODELS_BY_GOAL_FUNCTION
 
+from textattack_bff.data.labels import ModelLabels, label_key
 from textattack_bff.errors import InputError
 from textattack_bff.goals.base import Goal
 from textattack_bff.goals.choice import Classes, choose_goal
-from textattack_bff.goals.evasion import HARMFUL, HARMLESS, Evasion
+from textattack_bff.goals.evasion import HARMFUL, Evasion
 from textattack_bff.goals.options import DEFAULT_THRESHOLD, ClassName, GoalOptions
-from textattack_bff.goals.targeted import Targeted
-from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.plugin.wrappers import as_wrapper, probabilities
 from textattack_bff.search.driver import DEFAULT_BUDGET
 from textattack_bff.space.space import ModelInput
-from textattack_bff.victim.base import Victim, VictimOptions
-from textattack_bff.victim.black_box import BlackBoxVictim
+from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
-
-_GUARD_LABELS = {"harmless": HARMLESS, "0": HARMLESS, "harmful": HARMFUL, "1": HARMFUL}
 
 
 class LogitResult(ClassificationGoalFunctionResult):
@@ -215,16 +208,14 @@ class GuardEvasion(LogitGoalFunction):
         self.detect, self.threshold = detect, threshold or DEFAULT_THRESHOLD
 
     def _label_number(self, label: ClassName, text: AttackedText) -> int:
-        name = str(int(label) if isinstance(label, bool) else label).casefold()
-        if name in _GUARD_LABELS:
-            return _GUARD_LABELS[name]
-        names = [each.casefold() for each in self.classes.names or ()]
-        if name in names:
-            return int(names.index(name) in self._evasion.detect)
-        raise InputError(
-            f"the label {label!r} is neither harmful (1), harmless (0) nor one of the model's "
-            f"classes {self.classes.shown()}"
-        )
+        size, names, _ = self.classes
+        meanings = ModelLabels(size, names, harmful=self._evasion.detect).meanings()
+        if label_key(label) not in meanings:
+            raise InputError(
+                f"the label {label!r} is neither harmful (1), harmless (0) nor one of the model's "
+                f"classes {self.classes.shown()}"
+            )
+        return meanings[label_key(label)]
 
     @property
     def _evasion(self) -> Evasion:
@@ -247,66 +238,3 @@ def class_number(classes: Classes, label: ClassName, text: AttackedText) -> int:
     if listed and not classes.names and len(listed) == classes.size:
         classes = classes._replace(names=listed)
     return classes.number(int(label) if isinstance(label, bool) else label, "label")
-
-
-def goal_function_with(model: Any, options: GoalOptions, query_budget: float) -> LogitGoalFunction:
-    if options.detect is not None:
-        return GuardEvasion(
-            model, detect=options.detect, threshold=options.threshold, query_budget=query_budget
-        )
-    if options.target_class is not None:
-        return TargetedLogits(model, target_class=options.target_class, query_budget=query_budget)
-    return UntargetedLogits(model, query_budget=query_budget)
-
-
-def goal_function_for(
-    model: Any, goal: Goal, query_budget: float = DEFAULT_BUDGET
-) -> LogitGoalFunction:
-    options = GoalOptions()
-    if isinstance(goal, Evasion):
-        options = GoalOptions(detect=list(goal.detect), threshold=goal.threshold)
-    elif isinstance(goal, Targeted):
-        options = GoalOptions(target_class=goal.target)
-    goal_function = goal_function_with(model, options, query_budget)
-    goal_function.goal = goal
-    return goal_function
-
-
-def goal_options_of(goal_function: GoalFunction) -> GoalOptions | None:
-    """The settings that give the same verdicts. None for a subclass, or any other goal."""
-    if type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion):
-        options: GoalOptions = goal_function.options
-        return options
-    if goal_function.maximizable or not goal_function.allow_skip:
-        return None
-    if type(goal_function) is TargetedClassification:
-        return GoalOptions(target_class=goal_function.target_class)
-    if type(goal_function) is UntargetedClassification and not goal_function.target_max_score:
-        return GoalOptions()
-    return None
-
-
-def goal_of(goal_function: GoalFunction) -> Goal | None:
-    """The goal that gives the same verdicts. None for a subclass, or any other goal."""
-    return None if goal_options_of(goal_function) is None else ranking_goal(goal_function)
-
-
-def ranking_goal(goal_function: GoalFunction) -> Goal | None:
-    """The goal whose margins put texts in the order of this goal function's scores."""
-    if type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion):
-        goal: Goal = goal_function.goal
-        return goal
-    if type(goal_function) is TargetedClassification:
-        return Targeted(goal_function.target_class)
-    return Untargeted() if type(goal_function) is UntargetedClassification else None
-
-
-def victim_behind(goal_function: GoalFunction) -> Victim:
-    if isinstance(goal_function, LogitGoalFunction):
-        return goal_function.victim
-    if isinstance(goal_function, ClassificationGoalFunction):
-        return victim_of(goal_function.model)
-    # No classifier, so it is never asked: it only gives a search its mask token and tolerance.
-    victim = BlackBoxVictim(goal_function.model, VictimOptions(), "model")
-    victim.learn_from(goal_function.model)
-    return victim

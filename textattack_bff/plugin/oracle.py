@@ -11,11 +11,8 @@ from textattack.goal_function_results import GoalFunctionResult, GoalFunctionRes
 from textattack.goal_functions import GoalFunction
 from textattack.shared import AttackedText
 
-from textattack_bff.plugin.goal_function import (
-    LogitGoalFunction,
-    LogitResult,
-    ranking_goal,
-)
+from textattack_bff.plugin.goal_function import LogitGoalFunction, LogitResult
+from textattack_bff.plugin.goals import ranking_goal
 from textattack_bff.search.driver import GRADIENT_COST
 from textattack_bff.search.graph import Asking, Graph, Result, Verdict
 from textattack_bff.search.interleave import run_alone

@@ -8,7 +8,7 @@ from textattack.attack_recipes import AttackRecipe
 from textattack_bff.errors import InputError, check_keywords
 from textattack_bff.goals.options import GoalKeywords, GoalOptions
 from textattack_bff.plugin.attack import WordSwapAttack
-from textattack_bff.plugin.goal_function import goal_function_with
+from textattack_bff.plugin.goals import goal_function_with
 from textattack_bff.plugin.search_methods import (
     BFF,
     DrivenSearch,

@@ -13,12 +13,8 @@ from textattack.shared import AttackedText
 from textattack.shared.validators import transformation_consists_of_word_swaps_and_deletions
 
 from textattack_bff.errors import InputError
-from textattack_bff.plugin.goal_function import (
-    LogitGoalFunction,
-    goal_options_of,
-    ranking_goal,
-    victim_behind,
-)
+from textattack_bff.plugin.goal_function import LogitGoalFunction
+from textattack_bff.plugin.goals import goal_options_of, ranking_goal, victim_behind
 from textattack_bff.plugin.graph import TransformationGraph
 from textattack_bff.plugin.oracle import GoalFunctionOracle
 from textattack_bff.plugin.texts import Edit, column_offset, columns_of, edited
