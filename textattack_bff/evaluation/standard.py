@@ -9,13 +9,13 @@ from functools import partial
 
 from textattack_bff.evaluation.trial import Trial
 from textattack_bff.search.graph import Asking
+from textattack_bff.space.candidates import Candidates
 
 ROUNDS = ("first look", "second look", "near misses", "proofs")
-FIRST_LOOK, SECOND_LOOK, NEAR_MISSES, PROOFS = range(len(ROUNDS))
+FIRST_LOOK, PROOFS = 0, len(ROUNDS) - 1
 
-_FIRST_LIMIT = 16
-"""Enough for the steps by the gradient, which find most of what can be found."""
-_SECOND_LIMIT = 128
+_LOOKS = (16, 128)
+"""In queries. The first is enough for the gradient's steps, which find most of what there is."""
 _FIRST_REVIEW = 256
 """The queries after which a search is first asked whether it is getting anywhere."""
 _HOPE = 3.0
@@ -26,20 +26,22 @@ _NEAR = 0.15
 
 def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]:
     """Attack as far as this round goes. Returns the next round with work for the example."""
-    if trial.unjudged.size(at_most=_FIRST_LIMIT + 1) <= min(_FIRST_LIMIT, budget):
-        yield from trial.attack_whole("exhaustive", budget)
-        return None
     lead = "gradient" if trial.has_gradients else "surrogate"
     hopeless = partial(is_hopeless, budget=budget)
-    limit = min(budget, _FIRST_LIMIT if number == FIRST_LOOK else _SECOND_LIMIT)
-    outcome = yield from trial.attack_on_demand(lead, limit, hopeless)
-    if trial.settled:
-        return None
-    tried_everything = outcome.stop_reason == "finished"
-    if number < NEAR_MISSES and not tried_everything:
-        return number + 1
+    for look, limit in enumerate(min(budget, each) for each in _LOOKS):
+        if _is_quicker_to_try_all(trial, look, limit):
+            yield from trial.attack_whole("exhaustive", budget)
+            return None
+        outcome = yield from trial.attack_on_demand(lead, limit, hopeless)
+        if trial.settled:
+            return None
+        if outcome.stop_reason == "finished":
+            break
+        if number == look:
+            return number + 1
     if trial.fits(budget):
-        if number < PROOFS and not tried_everything:
+        # A search that ended by itself has asked about every member already.
+        if number < PROOFS and outcome.stop_reason != "finished":
             return PROOFS
         yield from trial.attack_whole("exhaustive", budget)
         return None
@@ -51,6 +53,17 @@ def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]
             if name != lead and not trial.settled:
                 yield from trial.attack_on_demand(name, budget, hopeless)
     return None
+
+
+def judges_everything(candidates: Candidates, has_gradients: bool, number: int) -> bool:
+    """Whether a round would have nearly all of a text's swaps judged anyway, as in a short one."""
+    return not candidates.has_late_filter and (number > FIRST_LOOK or not has_gradients)
+
+
+def _is_quicker_to_try_all(trial: Trial, look: int, limit: int) -> bool:
+    if judges_everything(trial.candidates, trial.has_gradients, look):
+        return trial.fits(limit)
+    return trial.unjudged.size(at_most=limit + 1) <= limit
 
 
 def is_hopeless(best_scores: Sequence[float], budget: int) -> bool:
