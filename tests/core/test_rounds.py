@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import WordWeights, labelled_by, members, plain_logits, self_labelled, tiny_bert
+from toys import WordWeights, labelled_by, members, self_labelled, tiny_bert
 
 from textattack_bff import InputError
 from textattack_bff.evaluation import pace, stopping
@@ -82,12 +82,13 @@ def judged(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("lengths", [(3, 12), (60, 70)])
+@pytest.mark.parametrize("lengths", [(3, 9), (60, 70)])
 def test_judging_on_demand_stays_inside_the_same_space(run, space, judged, lengths):
-    # Short texts are judged on demand only where gradients choose the swaps.
-    model = tiny_bert() if lengths == (3, 12) else WordWeights()
-    plain = plain_logits(*model) if lengths == (3, 12) else model
-    rows = labelled_by(plain, texts_of(12, *lengths))
+    model = WordWeights()
+    # Long enough to be judged on demand. Some have so few swaps that they can be proven.
+    rows = labelled_by(
+        model, [text + " and" * (60 - lengths[0]) for text in texts_of(12, *lengths)]
+    )
     filtered = {"space_filters": "pos,perplexity", "max_rate": 0.2}
     options = {**filtered, "query_budget": 300}
     _, records = run(model, rows, **options)
@@ -100,12 +101,13 @@ def test_judging_on_demand_stays_inside_the_same_space(run, space, judged, lengt
         node = tuple((index_of[swap["start"]], swap["replacement"]) for swap in record["swaps"])
         assert whole.contains(node)
         if whole.size() <= 300:
-            answers = plain([whole.render(each)["text"] for each in members(whole)]).argmax(1)
+            answers = model([whole.render(each)["text"] for each in members(whole)]).argmax(1)
             holding = "proven" if whole.positions else "untested"
             assert record["status"] == ("broken" if (answers != label).any() else holding)
-    assert "broken" in statuses(records)
+    assert ("proven" if lengths == (3, 9) else "broken") in statuses(records)
     # Finishing the spaces judged what was left, and nothing again.
-    assert len(set(judged)) == len(judged) > on_demand
+    assert len(set(judged)) == len(judged)
+    assert len(judged) > on_demand or lengths == (3, 9)
     # A full store changes no result, and needs no filter.
     judged.clear()
     assert run(model, rows, "stored", **options)[1] == records

@@ -19,7 +19,7 @@ from textattack_bff.evaluation.records import (
     Record,
     new_record,
 )
-from textattack_bff.evaluation.standard import ROUNDS, judges_everything, standard_round
+from textattack_bff.evaluation.standard import ROUNDS, standard_round
 from textattack_bff.evaluation.trial import Trial
 from textattack_bff.evaluation.untested import cause_of
 from textattack_bff.goals.base import Goal
@@ -88,8 +88,7 @@ class Ensemble:
         return self.builder.candidates(entry.record["columns"], self.column)
 
     def _needs_whole(self, candidates: Candidates, number: int) -> bool:
-        anyway = judges_everything(candidates, self.victim.has_gradients(), number)
-        return anyway or self._is_listed_round(number)
+        return not candidates.on_demand or self._is_listed_round(number)
 
     def _is_listed_round(self, number: int) -> bool:
         return bool(self.plan.listed) and number == len(self.rounds) - 1
@@ -166,8 +165,7 @@ class Ensemble:
         if not examples:
             return iter(())
         width = searches_at_once(example.columns for example in examples)
-        entries, last = self.first_entries(examples, width), len(self.rounds) - 1
-        tasks = (self._task(entry, self._candidates(entry), last) for entry in entries)
+        tasks = self.tasks(self.first_entries(examples, width), len(self.rounds) - 1)
         return interleave(tasks, self.victim.answers, width)
 
 

@@ -9,10 +9,9 @@ from functools import partial
 
 from textattack_bff.evaluation.trial import Trial
 from textattack_bff.search.graph import Asking
-from textattack_bff.space.candidates import Candidates
 
 ROUNDS = ("first look", "second look", "near misses", "proofs")
-FIRST_LOOK, PROOFS = 0, len(ROUNDS) - 1
+_PROOFS = ROUNDS.index("proofs")
 
 _LOOKS = (16, 128)
 """In queries. The first is enough for the gradient's steps, which find most of what there is."""
@@ -29,10 +28,10 @@ def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]
     lead = "gradient" if trial.has_gradients else "surrogate"
     hopeless = partial(is_hopeless, budget=budget)
     for look, limit in enumerate(min(budget, each) for each in _LOOKS):
-        if _is_quicker_to_try_all(trial, look, limit):
+        if trial.searched.size(at_most=limit + 1) <= limit:
             yield from trial.attack_whole("exhaustive", budget)
             return None
-        outcome = yield from trial.attack_on_demand(lead, limit, hopeless)
+        outcome = yield from trial.attack(lead, limit, hopeless)
         if trial.settled:
             return None
         if outcome.stop_reason == "finished":
@@ -41,29 +40,18 @@ def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]
             return number + 1
     if trial.fits(budget):
         # A search that ended by itself has asked about every member already.
-        if number < PROOFS and outcome.stop_reason != "finished":
-            return PROOFS
+        if number < _PROOFS and outcome.stop_reason != "finished":
+            return _PROOFS
         yield from trial.attack_whole("exhaustive", budget)
         return None
-    outcome = yield from trial.attack_on_demand(lead, budget, hopeless)
+    outcome = yield from trial.attack(lead, budget, hopeless)
     nearness = outcome.verdict.score / (trial.original.score or 1)
     # Scores that never moved, as from a model that gives only labels, say nothing of how near.
     if nearness < _NEAR or nearness == 1:
         for name in ("surrogate", "bff", "textfooler"):
             if name != lead and not trial.settled:
-                yield from trial.attack_on_demand(name, budget, hopeless)
+                yield from trial.attack(name, budget, hopeless)
     return None
-
-
-def judges_everything(candidates: Candidates, has_gradients: bool, number: int) -> bool:
-    """Whether a round would have nearly all of a text's swaps judged anyway, as in a short one."""
-    return not candidates.has_late_filter and (number > FIRST_LOOK or not has_gradients)
-
-
-def _is_quicker_to_try_all(trial: Trial, look: int, limit: int) -> bool:
-    if judges_everything(trial.candidates, trial.has_gradients, look):
-        return trial.fits(limit)
-    return trial.unjudged.size(at_most=limit + 1) <= limit
 
 
 def is_hopeless(best_scores: Sequence[float], budget: int) -> bool:

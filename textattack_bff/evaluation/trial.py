@@ -37,9 +37,11 @@ class Trial:
         self._seed, self._known = seed, known
 
     @cached_property
-    def unjudged(self) -> Space:
-        """Every candidate that the model could read, whatever the filters will say."""
-        return self._victim.visible(self.candidates.unjudged)
+    def searched(self) -> Space:
+        """The whole space, or where swaps are judged on demand, every candidate."""
+        if self.candidates.on_demand:
+            return self._victim.visible(self.candidates.unjudged)
+        return self.whole
 
     @cached_property
     def whole(self) -> Space:
@@ -65,11 +67,12 @@ class Trial:
     def attack_whole(self, name: str, budget: int) -> Asking[Outcome]:
         return self._attack(name, self.whole, self.whole, budget, lambda _: False)
 
-    def attack_on_demand(
+    def attack(
         self, name: str, budget: int, hopeless: Callable[[Sequence[float]], bool]
     ) -> Asking[Outcome]:
-        graph = OnDemandSpace(self.candidates, self.unjudged)
-        return self._attack(name, graph, self.unjudged, budget, hopeless)
+        space = self.searched
+        graph = OnDemandSpace(self.candidates, space) if self.candidates.on_demand else space
+        return self._attack(name, graph, space, budget, hopeless)
 
     def _attack(
         self,

@@ -100,7 +100,7 @@ class DrivenSearch(SearchMethod):
             graph = TransformationGraph(attack, original)
             return graph, lambda node: graph.text(node, victim.mask_token)
         candidates = attack.transformation.candidates_of(original)
-        on_demand = self.search.guided and candidates.has_late_filter
+        on_demand = self.search.guided and candidates.on_demand
         space = victim.visible(candidates.unjudged if on_demand else candidates.whole)
         origin = column_offset(original, space.column)
 

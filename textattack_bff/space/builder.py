@@ -16,6 +16,7 @@ from textattack_bff.space.filters.question_words import QuestionWordFilter
 from textattack_bff.space.models import knows_only_english
 from textattack_bff.space.named import SPACES
 from textattack_bff.space.natural.narrowing import NATURAL_RULES, Narrower
+from textattack_bff.space.on_demand import LEAST_WORDS
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.proposers import Proposer, proposed_swaps
 from textattack_bff.space.space import Position, Space
@@ -107,7 +108,7 @@ class SpaceBuilder:
         return _wholly(map(self.narrower.candidates, filtered))
 
     def candidates(self, columns: Columns, column: str | None = None) -> Candidates:
-        """For judging on demand. The natural rules' candidates are a whole strict space."""
+        """Before they are judged. The natural rules' candidates are a whole strict space."""
         filtered = self._filtered(columns, column_of(columns, column or self.options.attack_column))
         return self.narrower.candidates(filtered.whole) if self._named.natural_only else filtered
 
@@ -128,7 +129,9 @@ class SpaceBuilder:
         if self._has_question(columns):
             questions = tuple(columns[name] for name in columns if name != column)
             filters = {"question words": QuestionWordFilter(questions), **filters}
-        return Candidates(blank, partial(self._positions, text), filters, self.store, key)
+        on_demand = bool(self.filters) and len(text) >= LEAST_WORDS
+        propose = partial(self._positions, text)
+        return Candidates(blank, propose, filters, self.store, key, on_demand)
 
     def _positions(self, text: SplitText) -> tuple[Position, ...]:
         swaps = proposed_swaps(self.proposers.values(), text)

@@ -19,8 +19,6 @@ from textattack_bff.space.words import SplitText, Swap
 CANDIDATES_IN_FLIGHT = 600
 TEXTS_IN_FLIGHT = 64
 
-_LATE_FROM_WORDS = {"perplexity": 60}
-"""In a text this long, such a filter costs much for even one swap, and refuses few."""
 _FIRST_PART = 32
 """In positions. Half of them, with one swap each, make more members than any usual budget."""
 
@@ -40,9 +38,12 @@ class Candidates:
         filters: Mapping[str, Filter],
         store: SpaceStore,
         key: str,
+        on_demand: bool = False,
     ) -> None:
         """`blank` is the text's space but for its positions."""
         self.filters = filters
+        self.on_demand = on_demand
+        """Whether it pays to judge its swaps a few at a time, and not all in one batch."""
         self._blank, self._propose, self._store, self._key = blank, propose, store, key
         self._verdicts_key = digest([key, "verdicts"])
         self._finished: Entry | None = store.get(key) if filters else None
@@ -51,16 +52,6 @@ class Candidates:
     @cached_property
     def unjudged(self) -> Space:
         return replace(self._blank, positions=self._propose())
-
-    @cached_property
-    def early_filters(self) -> list[str]:
-        """Those that are worth asking before the model is. The others judge only a success."""
-        words = self._blank.words
-        return [name for name in self.filters if words < _LATE_FROM_WORDS.get(name, words + 1)]
-
-    @property
-    def has_late_filter(self) -> bool:
-        return len(self.early_filters) < len(self.filters)
 
     @property
     def is_judged(self) -> bool:
@@ -102,7 +93,7 @@ class Candidates:
 
     def growing_parts(self) -> Iterator[Space]:
         """Parts of the whole space, from the text's start and ever larger. The last is all."""
-        if not self.is_judged:
+        if self.on_demand and not self.is_judged:
             # One swap of a position, and then the next position, gives the most members.
             firsts = [(at, each.synonyms[0]) for at, each in enumerate(self.unjudged.positions)]
             count = _FIRST_PART

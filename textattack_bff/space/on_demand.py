@@ -7,6 +7,10 @@ from itertools import islice
 from textattack_bff.space.candidates import Candidates, Choice
 from textattack_bff.space.space import Node, Site, Space
 
+LEAST_WORDS = 60
+"""In a shorter text perplexity refuses many swaps, and one large call of it is cheaper."""
+_LATE_FILTERS = ("perplexity",)
+"""In a longer one these refuse few swaps and cost much for even one: they judge only a success."""
 _LEAST_AT_ONCE = 8
 """Each call of a filter has a fixed cost, so the next likeliest swaps go along."""
 
@@ -19,7 +23,7 @@ class OnDemandSpace:
 
     def __init__(self, candidates: Candidates, unjudged: Space) -> None:
         self.candidates, self._unjudged = candidates, unjudged
-        self._early = candidates.early_filters
+        self._early = [name for name in candidates.filters if name not in _LATE_FILTERS]
         # Only what this search has met, so that verdicts from elsewhere cannot change its course.
         self._allowed: dict[Choice, bool] = {}
 
