@@ -323,7 +323,7 @@ def test_the_command_names_what_it_measured_and_can_fail_a_build(
     arguments += ["--dataset-from-file", data_file, "--output-dir", tmp_path / "run"]
     command(*arguments, "--fail-under", 0)
     assert (
-        f"{model_folder} on {data_file}: texts from text, labels from label"
+        f"{model_folder} on {data_file}: texts in 'text', labels in 'label'"
         in capsys.readouterr().out
     )
     figure = json.loads((tmp_path / "run" / "summary.json").read_text())["robust_accuracy"]

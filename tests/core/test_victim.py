@@ -432,3 +432,25 @@ def test_a_model_with_another_head_is_refused(head):
     model, tokenizer = tiny_bert()
     with pytest.raises(InputError, match=f"{head} does not classify whole texts"):
         victim_of((getattr(transformers, head)(model.config), tokenizer)).classes(SHORT)
+
+
+@pytest.fixture(
+    scope="module", params=[DISTILBERT, "openai-community/gpt2", "FacebookAI/roberta-base"]
+)
+def cached_tokenizer(request):
+    return Tokenizer(transformers.AutoTokenizer.from_pretrained(request.param), 16)
+
+
+_PIECES = [*"aZ é\u0308'好\n\t\x1c\x85\xa0.", " ", " ", "'s", "ing", "<mask>", "</s>", "[UNK]"]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(st.sampled_from(_PIECES), max_size=14).map("".join), min_size=1, max_size=2)
+)
+def test_cached_ids_are_the_tokenizer_s_for_bpe_and_for_pairs(cached_tokenizer, segments):
+    text = segments[0] if len(segments) == 1 else tuple(segments)
+    expected = cached_tokenizer.source([text], truncation=True, max_length=16)
+    (found,) = cached_tokenizer([text])
+    assert cached_tokenizer.by_chunks
+    assert found == (expected["input_ids"][0], expected.get("token_type_ids", [None])[0])

@@ -42,7 +42,8 @@ class RoundBar:
             disable=not processes().is_main_process,
         )
 
-    def update(self, entry: Entry) -> None:
+    def update(self, entry: Entry, unfinished: int) -> None:
+        """`unfinished` examples have had no status yet. They hold so far, and end last."""
         record, progress = entry
         if self._shows(record["label"]):
             self._statuses[record["status"]] += 1
@@ -50,7 +51,7 @@ class RoundBar:
                 self._statuses[self._standings[record["id"]].status] -= 1
         if progress.next_round is not None:
             self._newly_deferred += progress.queries_left
-        self._bar.set_postfix_str(self._bounds() + self._later(), refresh=False)
+        self._bar.set_postfix_str(self._bounds(unfinished) + self._later(), refresh=False)
         self._bar.update()
 
     def close(self) -> None:
@@ -60,9 +61,9 @@ class RoundBar:
         """A guard's bounds are of its harmful rows."""
         return not isinstance(self._goal, Evasion) or self._goal.applies_to(label)
 
-    def _bounds(self) -> str:
-        counted = max(1, sum(self._statuses[status] for status in STATUSES))
-        upper = sum(self._statuses[status] for status in HOLDING) / counted
+    def _bounds(self, unfinished: int) -> str:
+        counted = max(1, unfinished + sum(self._statuses[status] for status in STATUSES))
+        upper = (unfinished + sum(self._statuses[status] for status in HOLDING)) / counted
         return f"{self._figure} {self._statuses['proven'] / counted:.1%} to {upper:.1%}"
 
     def _later(self) -> str:

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, takewhile
+from operator import countOf
 
 from textattack_bff.data.examples import Example
 from textattack_bff.digests import digest
@@ -94,7 +95,8 @@ class Rounds:
         with closing(bar):
             for entry in interleave(tasks, pace.answers, width, pace.quota, self.stopper.check):
                 self.folder.append(entry, processes().process_index)
-                bar.update(entry)
+                in_flight = (each.record["status"] for each, _ in ensemble.in_flight.values())
+                bar.update(entry, countOf(in_flight, STARTED))
 
     def _reopened(self, entries: Iterator[Entry], number: int) -> Iterator[Entry]:
         for entry in entries:

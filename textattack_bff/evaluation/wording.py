@@ -51,9 +51,10 @@ def class_table(summary: dict[str, Any]) -> list[list[str]]:
 def attack_table(summary: dict[str, Any]) -> list[list[str]]:
     rows = [["Attack", "Attacked", "Broken", "Success", "Mean queries"]]
     for name, attack in summary["attacks"].items():
-        queries = f"{attack['mean_queries']:,.0f}" if attack["attacked"] else "n/a"
-        counts = f"{attack['attacked']:,}", f"{attack['broken']:,}"
-        rows.append([name, *counts, percent(attack["success_rate"]), queries])
+        if attack["attacked"]:
+            counts = f"{attack['attacked']:,}", f"{attack['broken']:,}"
+            queries = f"{attack['mean_queries']:,.0f}"
+            rows.append([name, *counts, percent(attack["success_rate"]), queries])
     return rows
 
 
@@ -80,11 +81,11 @@ def headline(summary: dict[str, Any]) -> str:
 def subject(summary: dict[str, Any]) -> str:
     """What was measured, on what."""
     split = f", split {summary['split']}" if summary["split"] else ""
-    label = summary["label_column"] and f", labels from {summary['label_column']}"
+    label = summary["label_column"] and f", labels in {summary['label_column']!r}"
     if summary["no_labels"]:
         label = ", labelled by the model itself"
-    texts = " and ".join(summary["text_columns"])
-    return f"{summary['model_name']} on {summary['data']}{split}: texts from {texts}{label or ''}"
+    texts = " and ".join(map(repr, summary["text_columns"]))
+    return f"{summary['model_name']} on {summary['data']}{split}: texts in {texts}{label or ''}"
 
 
 def notes(summary: dict[str, Any]) -> list[str]:
@@ -98,7 +99,7 @@ def notes(summary: dict[str, Any]) -> list[str]:
     if "guard" in summary:
         guard = summary["guard"]
         classes = " or ".join(guard["detect"])
-        found.append(f"A text is flagged when {classes} reaches {guard['threshold']:.6g}.")
+        found.append(f"A text is flagged when {classes} reaches {guard['threshold']}.")
     elif skipped := summary["statuses"].get("skipped"):
         found.append(
             f"{skipped:,} of the target class are not attacked, and count as {counted_as}."

@@ -1,6 +1,7 @@
 """Guard mode: a harmful text that passes unflagged."""
 
 import math
+import sys
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 
@@ -51,9 +52,12 @@ class Evasion(Goal):
         ranked = self.log_odds(harmless_logits).sort(descending=True).values
         allowed = math.floor(Fraction(str(rate)) * len(ranked))
         threshold = float((ranked[allowed].double() + _CLEARANCE).sigmoid())
+        threshold = max(threshold, sys.float_info.min)
         if threshold >= 1:
             raise InputError(
                 f"no threshold meets {option('false_positive_rate')} {rate}: the model is certain "
                 f"about {allowed + 1} or more of the {len(ranked)} harmless rows"
             )
-        return replace(self, threshold=threshold)
+        # No more digits than the clearance needs, since people copy this number.
+        digits = math.ceil(-math.log10(threshold * (1 - threshold) * _CLEARANCE / 10))
+        return replace(self, threshold=round(threshold, digits))

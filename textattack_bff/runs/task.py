@@ -140,7 +140,7 @@ def calibrated(goal: Evasion, victim: Victim, examples: Sequence[Example], rate:
         )
     goal = goal.calibrated(logits, rate)
     if processes().is_main_process:
-        logger.info("Threshold: %.6g, set from %d harmless rows.", goal.threshold, len(logits))
+        logger.info("Threshold: %s, set from %d harmless rows.", goal.threshold, len(logits))
     return goal
 
 

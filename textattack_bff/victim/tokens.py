@@ -1,18 +1,18 @@
 """Token ids for many texts that differ in a few words."""
 
 import hashlib
-import json
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from itertools import chain, islice
+from functools import cached_property, lru_cache
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from textattack_bff.space.space import ModelInput, Space, model_input
 from textattack_bff.victim.base import PROBE_TEXTS
+from textattack_bff.victim.token_cache import Template, splitter_for
 
 _CACHED_CHUNKS = 1 << 16
 _PROBE_LENGTH = 7
@@ -45,15 +45,18 @@ class Tokenizer:
         self.max_length = max_length
         self.truncation = truncation
         self.chunk_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
-        self.by_chunks = _splits_at_spaces(tokenizer) and self._chunks_agree()
+        cuts_plainly = tokenizer.truncation_side == "right" and truncation == "longest_first"
+        self._split = splitter_for(tokenizer) if cuts_plainly else None
+        self.by_chunks = self._split is not None and self._chunks_agree()
 
     def __reduce__(self) -> tuple[type, tuple[Any, int | None, str]]:
         return Tokenizer, (self.source, self.max_length, self.truncation)
 
     def __call__(self, inputs: Sequence[ModelInput]) -> list[Tokens]:
-        if self.by_chunks and all(isinstance(text, str) for text in inputs):
-            return self._from_chunks(inputs)
-        return _rows(self._encode(inputs)) if inputs else []
+        rows = [self._from_chunks(text) if self.by_chunks else None for text in inputs]
+        rest = [text for text, row in zip(inputs, rows, strict=True) if row is None]
+        encoded = iter(_rows(self._encode(rest)) if rest else ())
+        return [row or next(encoded) for row in rows]
 
     def _encode(self, inputs: Sequence[ModelInput]) -> Any:
         return self.source(
@@ -64,16 +67,25 @@ class Tokenizer:
             verbose=False,
         )
 
-    def _from_chunks(self, texts: Sequence[ModelInput]) -> list[Tokens]:
-        first, last = self.source.cls_token_id, self.source.sep_token_id
-        room = self.max_length and self.max_length - 2
-        rows = ([first, *islice(self._chunked(str(text)), room), last] for text in texts)
-        typed = "token_type_ids" in self.source.model_input_names
-        return [Tokens(ids, [0] * len(ids) if typed else None) for ids in rows]
+    def _from_chunks(self, text: ModelInput) -> Tokens | None:
+        """None for a pair that is too long, whose cut is the tokenizer's to make."""
+        joined = as_segments(text)
+        segments = [joined] if isinstance(joined, str) else joined
+        template = self._templates[len(segments) - 1]
+        room = self.max_length and self.max_length - template.special_tokens
+        if len(segments) == 1:
+            return Tokens(*template.filled([list(islice(self._chunked(segments[0]), room))]))
+        ids = [list(self._chunked(each)) for each in segments]
+        fits = room is None or sum(map(len, ids)) <= room
+        return Tokens(*template.filled(ids)) if fits and all(ids) else None
+
+    @cached_property
+    def _templates(self) -> list[Template]:
+        return [Template.of(self.source, segments) for segments in (1, 2)]
 
     def _chunks_agree(self) -> bool:
-        texts = ["", *PROBE_TEXTS]
-        return self._from_chunks(texts) == _rows(self._encode(texts))
+        texts: list[ModelInput] = ["", *PROBE_TEXTS, *pairwise(PROBE_TEXTS)]
+        return all(self._from_chunks(t) in (None, *_rows(self._encode([t]))) for t in texts)
 
     def probes(self) -> list[Tokens]:
         """A few short rows of one length."""
@@ -98,7 +110,8 @@ class Tokenizer:
         return ids
 
     def _chunked(self, text: str) -> Iterator[int]:
-        return chain.from_iterable(map(self.chunk_ids, text.split(" ")))
+        assert self._split is not None
+        return chain.from_iterable(map(self.chunk_ids, self._split(text)))
 
     def _count(self, text: str) -> int:
         return len(list(self._chunked(text)) if self.by_chunks else self._plain_ids(text))
@@ -148,17 +161,3 @@ def _segments_around(space: Space) -> tuple[str, int, str]:
     if index == 0:
         return first, 0, " ".join(rest)
     return " ".join(rest), sum(len(text) + 1 for text in rest[: index - 1]), first
-
-
-def _splits_at_spaces(tokenizer: Any) -> bool:
-    """Whether a text's tokens are those of each of its space-separated chunks."""
-    name = type(tokenizer).__name__.removesuffix("Fast")
-    if name not in ("BertTokenizer", "DistilBertTokenizer") or not tokenizer.is_fast:
-        return False
-    recipe = json.loads(tokenizer.backend_tokenizer.to_str())
-    steps = [(recipe[step] or {}).get("type") for step in ("normalizer", "pre_tokenizer", "model")]
-    return (
-        steps == ["BertNormalizer", "BertPreTokenizer", "WordPiece"]
-        and tokenizer.truncation_side == "right"
-        and not any(" " in token["content"] for token in recipe["added_tokens"])
-    )
