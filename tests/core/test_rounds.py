@@ -15,6 +15,7 @@ from toys import WordWeights, labelled_by, members, self_labelled, tiny_bert
 from textattack_bff import InputError
 from textattack_bff.evaluation import pace, stopping
 from textattack_bff.evaluation import run as run_module
+from textattack_bff.evaluation.records import text_pieces
 from textattack_bff.evaluation.standard import is_hopeless
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
@@ -146,6 +147,20 @@ def test_a_larger_budget_never_gives_up_sooner():
         assert verdicts == sorted(verdicts, reverse=True)
     assert is_hopeless([1.0] + [0.9] * 300, 2000)
     assert not is_hopeless([1.0] * 300, 2000)
+    assert not is_hopeless([1.0] + [0.1] * 300, 2000)
+
+
+def test_a_success_of_the_first_look_needs_every_swap_that_it_keeps(run):
+    model = WordWeights()
+    _, records = run(model, labelled_by(model, texts_of(12, 60, 70)))
+    early = [r for r in records if r["status"] == "broken" and r["queries"] <= 16]
+    assert early
+    for record in early:
+        text, swaps = record["columns"]["text"], record["swaps"]
+        for left_out in swaps:
+            rest = [each for each in swaps if each is not left_out]
+            smaller = "".join(new or old for old, new in text_pieces(text, "text", rest))
+            assert model([smaller]).argmax() == record["label"]
 
 
 @pytest.mark.usefixtures("ctrl_c")

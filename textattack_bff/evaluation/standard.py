@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from textattack_bff.evaluation.trial import Trial
+from textattack_bff.search.driver import Patience
 from textattack_bff.search.graph import Asking
 
 ROUNDS = ("first look", "second look", "near misses", "proofs")
@@ -20,18 +21,17 @@ _FIRST_REVIEW = 256
 _HOPE = 3.0
 """How many times its recent gain a search may yet win. Higher misses less, and costs more."""
 _NEAR = 0.15
-"""A miss by less than this share of the original's margin earns further searches."""
+"""A miss by less than this share of the original's margin is near, and is never given up."""
 
 
 def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]:
     """Attack as far as this round goes. Returns the next round with work for the example."""
     lead = "gradient" if trial.has_gradients else "surrogate"
-    hopeless = partial(is_hopeless, budget=budget)
     for look, limit in enumerate(min(budget, each) for each in _LOOKS):
         if trial.searched.size(at_most=limit + 1) <= limit:
             yield from trial.attack_whole("exhaustive", budget)
             return None
-        outcome = yield from trial.attack(lead, limit, hopeless)
+        outcome = yield from trial.attack(lead, budget, Patience(limit))
         if trial.settled:
             return None
         if outcome.stop_reason == "finished":
@@ -44,14 +44,21 @@ def standard_round(trial: Trial, budget: int, number: int) -> Asking[int | None]
             return _PROOFS
         yield from trial.attack_whole("exhaustive", budget)
         return None
-    outcome = yield from trial.attack(lead, budget, hopeless)
-    nearness = outcome.verdict.score / (trial.original.score or 1)
-    # Scores that never moved, as from a model that gives only labels, say nothing of how near.
-    if nearness < _NEAR or nearness == 1:
-        for name in ("surrogate", "bff", "textfooler"):
-            if name != lead and not trial.settled:
-                yield from trial.attack(name, budget, hopeless)
+    patience = Patience(hopeless=partial(is_hopeless, budget=budget))
+    outcome = yield from trial.attack(lead, budget, patience)
+    for name in _further_searches(outcome.verdict.score, trial.original.score):
+        if name != lead and not trial.settled:
+            yield from trial.attack(name, budget, patience)
     return None
+
+
+def _further_searches(best_score: float, original_score: float) -> tuple[str, ...]:
+    # Scores that never moved, as from a model that gives only labels, guide no search.
+    if best_score == original_score:
+        return "surrogate", "bff", "textfooler"
+    if best_score < _NEAR * original_score:
+        return ("surrogate",)
+    return ()
 
 
 def is_hopeless(best_scores: Sequence[float], budget: int) -> bool:
@@ -59,10 +66,10 @@ def is_hopeless(best_scores: Sequence[float], budget: int) -> bool:
 
     A larger budget leaves out the earliest reviews, so it never gives up where a smaller went on.
     """
-    queries = _FIRST_REVIEW
+    queries, near = _FIRST_REVIEW, _NEAR * best_scores[0]
     while queries <= len(best_scores):
         earlier, now = best_scores[queries // 4 - 1], best_scores[queries - 1]
-        if 8 * queries >= budget and best_scores[0] > now > _HOPE * (earlier - now):
+        if 8 * queries >= budget and best_scores[0] > now > max(near, _HOPE * (earlier - now)):
             return True
         queries *= 2
     return False

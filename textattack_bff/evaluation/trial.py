@@ -1,11 +1,10 @@
 """The attacks on one example, which share its model's answers and its filters' verdicts."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.searches import Attackable
-from textattack_bff.search.driver import Outcome, example_rng
+from textattack_bff.search.driver import ENDLESS, Outcome, Patience, example_rng
 from textattack_bff.search.graph import Asking
 from textattack_bff.search.on_space import KnownAnswers, SpaceOracle, TextGraph
 from textattack_bff.search.registry import SEARCHES
@@ -65,14 +64,12 @@ class Trial:
         return True
 
     def attack_whole(self, name: str, budget: int) -> Asking[Outcome]:
-        return self._attack(name, self.whole, self.whole, budget, lambda _: False)
+        return self._attack(name, self.whole, self.whole, budget, ENDLESS)
 
-    def attack(
-        self, name: str, budget: int, hopeless: Callable[[Sequence[float]], bool]
-    ) -> Asking[Outcome]:
+    def attack(self, name: str, budget: int, patience: Patience) -> Asking[Outcome]:
         space = self.searched
         graph = OnDemandSpace(self.candidates, space) if self.candidates.on_demand else space
-        return self._attack(name, graph, space, budget, hopeless)
+        return self._attack(name, graph, space, budget, patience)
 
     def _attack(
         self,
@@ -80,12 +77,12 @@ class Trial:
         graph: TextGraph,
         numbering: Space,
         budget: int,
-        hopeless: Callable[[Sequence[float]], bool],
+        patience: Patience,
     ) -> Asking[Outcome]:
         label, columns = self._example.label, self._example.columns
         oracle = SpaceOracle(graph, label, self.original, self._goal, self._victim, self._known)
         rng = example_rng(self._seed, *columns.values())
-        outcome = yield from oracle.attack(SEARCHES[name], budget, rng, hopeless=hopeless)
+        outcome = yield from oracle.attack(SEARCHES[name], budget, rng, patience=patience)
         self.outcomes[name], self.spaces[name] = outcome, numbering
         self.steady &= outcome.steady
         self.repeats += oracle.repeats

@@ -48,6 +48,19 @@ class Outcome:
     """Each node that was the best for a time, the original first."""
 
 
+@dataclass(frozen=True)
+class Patience:
+    """When a search ends short of its budget. Undoing swaps may still use all of that."""
+
+    limit: float = math.inf
+    """In queries."""
+    hopeless: Callable[[Sequence[float]], bool] = lambda _: False
+    """Sees the best score after each query so far."""
+
+
+ENDLESS = Patience()
+
+
 def example_rng(seed: int, *identity: object) -> random.Random:
     """An example's own generator, so that order, batching and process count change nothing."""
     return random.Random(repr((seed, *identity)))
@@ -61,15 +74,14 @@ def drive(
     budget: float,
     rng: random.Random,
     final: bool = True,
-    hopeless: Callable[[Sequence[float]], bool] = lambda _: False,
+    patience: Patience = ENDLESS,
 ) -> Asking[Outcome]:
     """Run one search on one example, whose original counts as query one.
 
     A `final` result is one to report: the model is asked about it again, free of the budget, and
-    a guided search makes its success smaller. Training needs neither. `hopeless`
-    sees the best score after each query so far, and can end the search.
+    a guided search makes its success smaller. Training needs neither.
     """
-    ledger = _Ledger(graph, oracle, root, budget, final)
+    ledger = _Ledger(graph, oracle, root, min(budget, patience.limit), final)
     steps = search.steps(graph, rng)
     request = None if ledger.stop_reason() else next(steps, None)
     advised = False
@@ -78,7 +90,7 @@ def drive(
             reply = yield from ledger.differentiate(request.node)
         else:
             reply = yield from ledger.score(request)
-        if ledger.stop_reason() or hopeless(ledger.progress):
+        if ledger.stop_reason() or patience.hopeless(ledger.progress):
             break
         advised = isinstance(request, GradientAt) and reply is not None
         try:
@@ -87,6 +99,7 @@ def drive(
             break
     reason, queries, (node, verdict) = ledger.stop_reason(), ledger.queries, ledger.best
     if final and reason == "success" and search.guided:
+        ledger.budget = budget
         smaller = yield from undo_needless_swaps(graph, node, verdict, ledger.judge)
         if smaller[0] == node or (yield from ledger.holds(*smaller)):
             node, verdict = smaller
@@ -120,7 +133,7 @@ class _Ledger:
         self.queries = 1
         self.steady = self.all_held = True
         self._graph, self._oracle, self._root = graph, oracle, root
-        self._budget, self._confirms = budget, confirms
+        self.budget, self._confirms = budget, confirms
         # Without the details, which can be large.
         self._scores = {ROOT: root.score}
         self._successes = {ROOT: root} if root.success else {}
@@ -134,7 +147,7 @@ class _Ledger:
             return "success"
         if self._untried == 0:
             return "exhausted" if len(self._scores) > 1 else "untested"
-        return "budget" if self.queries >= self._budget else None
+        return "budget" if self.queries >= self.budget else None
 
     def score(self, nodes: list[Node]) -> Asking[list[float] | None]:
         """None once the search is over."""
@@ -156,7 +169,7 @@ class _Ledger:
 
     def differentiate(self, node: Node) -> Asking[Any]:
         """None if the budget would leave nothing to check the gradient's advice with."""
-        if self.queries + GRADIENT_COST >= self._budget:
+        if self.queries + GRADIENT_COST >= self.budget:
             return None
         self.queries += GRADIENT_COST
         return (yield from self._oracle.effects(node))
@@ -170,7 +183,7 @@ class _Ledger:
 
     def _affordable(self, nodes: list[Node]) -> list[Node]:
         fresh = [node for node in dict.fromkeys(nodes) if node not in self._scores]
-        return fresh[: int(min(len(fresh), self._budget - self.queries))]
+        return fresh[: int(min(len(fresh), self.budget - self.queries))]
 
     def _ask(self, nodes: list[Node]) -> Asking[dict[Node, Verdict]]:
         """The verdicts on the members. Any other node is a probe, which only gets a score."""

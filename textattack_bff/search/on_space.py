@@ -3,7 +3,7 @@
 import hashlib
 import math
 import random
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from textattack_bff.goals.base import Goal
-from textattack_bff.search.driver import GRADIENT_COST, Outcome, drive
+from textattack_bff.search.driver import ENDLESS, GRADIENT_COST, Outcome, Patience, drive
 from textattack_bff.search.graph import Asking, Graph, Search, Verdict
 from textattack_bff.search.queries import GradientQuery
 from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
@@ -96,10 +96,10 @@ class SpaceOracle:
         budget: float,
         rng: random.Random,
         final: bool = True,
-        hopeless: Callable[[Sequence[float]], bool] = lambda _: False,
+        patience: Patience = ENDLESS,
     ) -> Asking[Outcome]:
         """Yields queries for `Victim.answers`, and receives what it returns."""
-        return drive(search, self.space, self, self._root, budget, rng, final, hopeless)
+        return drive(search, self.space, self, self._root, budget, rng, final, patience)
 
     def verdicts(self, nodes: list[Node]) -> Asking[list[Verdict]]:
         texts, known = [self._text(node) for node in nodes], self._known.verdicts
