@@ -17,9 +17,11 @@ from textattack_bff.evaluation import pace, stopping
 from textattack_bff.evaluation import run as run_module
 from textattack_bff.evaluation.records import text_pieces
 from textattack_bff.evaluation.standard import is_hopeless
+from textattack_bff.search.effects import EffectModel, Swaps
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.filters.part_of_speech import PartOfSpeechFilter
 from textattack_bff.space.filters.perplexity import PerplexityFilter
+from textattack_bff.space.on_demand import OnDemandSpace
 from textattack_bff.space.options import SpaceOptions
 
 RELEASED = Path(__file__).parent / "released_runs"
@@ -113,6 +115,21 @@ def test_judging_on_demand_stays_inside_the_same_space(run, space, judged, lengt
     judged.clear()
     assert run(model, rows, "stored", **options)[1] == records
     assert not judged
+
+
+@pytest.mark.usefixtures("judged")
+def test_a_refused_success_does_not_stay_the_search_s_centre(space):
+    builder = SpaceBuilder(SpaceOptions(**space | {"space_filters": "perplexity"}))
+    candidates = builder.candidates({"text": texts_of(1, 60, 60)[0]})
+    graph = OnDemandSpace(candidates, candidates.unjudged)
+    model = EffectModel(Swaps(graph), 1.0)
+    nodes = [graph.assemble([swap]) for swap in model.swaps.listed]
+    refused, member = (
+        next(n for n in nodes if graph.contains(n) == each) for each in (False, True)
+    )
+    model.observe([member, refused], [0.5, -0.1])
+    assert model.best == member
+    assert graph.assemble([*refused, *member]) == member
 
 
 def test_texts_with_the_same_tokens_are_asked_once(run, tmp_path):

@@ -80,6 +80,9 @@ class TransformationGraph:
     def contains(self, node: Node) -> bool:
         return node in self._texts
 
+    def has_withdrawn(self, node: Node) -> bool:
+        return False
+
     def text(self, node: Node, mask_token: str) -> AttackedText:
         if node in self._texts:
             return self._texts[node]

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Swaps:
     """The root's swaps, numbered in the order of the positions and their options."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self.graph = graph
         sites = zip(graph.open_positions(ROOT), graph.locate(ROOT)[1], strict=True)
         self.listed = [(at, word) for at, site in sites for word in site.words[1:]]
         self.numbers = {swap: number for number, swap in enumerate(self.listed)}
@@ -48,7 +49,7 @@ class Swaps:
     def most_harmful(self, effects: np.ndarray) -> Node:
         """The member with the lowest score, if the effects add up."""
         harmful = np.argsort(effects, kind="stable")[: (effects < 0).sum()]
-        return self._graph.assemble(map(self.listed.__getitem__, harmful.tolist()))
+        return self.graph.assemble(map(self.listed.__getitem__, harmful.tolist()))
 
     def by_position(self, values: np.ndarray) -> np.ndarray:
         """Sums along the last axis."""
@@ -81,6 +82,11 @@ class EffectModel:
                 self._recent.append(self._observation(node))
                 self._worst_score = max(self._worst_score, score)
                 self.best = min(self.best, node, key=self.scores.__getitem__)
+        # Such a node still tells of its swaps' effects, but the search must not circle around it.
+        graph = self.swaps.graph
+        if graph.has_withdrawn(self.best):
+            members = filterfalse(graph.has_withdrawn, self.scores)
+            self.best = min(members, key=self.scores.__getitem__)
 
     def take_hints(self, gradients: list[np.ndarray]) -> None:
         """Gradients say which positions matter. How far to trust their signs is learned."""

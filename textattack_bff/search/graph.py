@@ -31,6 +31,9 @@ class Graph(Protocol):
 
     def contains(self, node: Node) -> bool: ...
 
+    def has_withdrawn(self, node: Node) -> bool:
+        """Whether a node that `assemble` gave has since turned out not to be a member."""
+
 
 class Verdict(NamedTuple):
     success: bool

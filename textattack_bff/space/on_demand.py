@@ -65,6 +65,9 @@ class OnDemandSpace:
         self._screen(node, list(self.candidates.filters))
         return all(self._allowed[each] for each in node)
 
+    def has_withdrawn(self, node: Node) -> bool:
+        return not all(self._allowed[each] for each in node)
+
     def _screen(self, choices: Sequence[Choice], names: Sequence[str] | None = None) -> None:
         candidates, names = self.candidates, self._early if names is None else names
         candidates.judge(

@@ -104,6 +104,9 @@ class Space:
             )
         )
 
+    def has_withdrawn(self, node: Node) -> bool:
+        return False
+
     def size(self, at_most: int | None = None) -> int:
         """The number of members, the original included; `at_most` if there are more than that."""
         by_swaps = [1] + [0] * min(self.max_swaps, len(self.positions))
