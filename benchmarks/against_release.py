@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     args = parser.parse_args()
     if not args.data:
-        parser.error("the release reads no hub split alike, so this benchmark needs --data")
+        parser.error("this benchmark needs --data, so that both commits read the same file")
     name = f"{Path(args.model).name}-{args.data_set}-{args.num_examples}"
     folders = {side: args.output_dir / "against-release" / name / side for side in args.sides}
     for side, folder in folders.items():

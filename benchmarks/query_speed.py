@@ -77,8 +77,8 @@ def profile(args: argparse.Namespace, model: str, name: str, count: int) -> floa
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("part", choices=["sst2", "imdb", "memory"])
-    parser.add_argument("--model", default=DISTILBERT, help="for the parts imdb and memory")
+    parser.add_argument("part", choices=["sst2", "imdb"])
+    parser.add_argument("--model", default=DISTILBERT, help="for the part imdb")
     parser.add_argument("--sentences", type=int, default=8, help="for the stock wrapper")
     parser.add_argument("-n", "--num-examples", type=int, default=40)
     parser.add_argument("--attacks", nargs="+", default=["exhaustive", "bff", "textfooler"])
@@ -87,11 +87,8 @@ def main() -> None:
         stock = recipe_against_stock(args)
         ours = profile(args, DISTILBERT, "sst2-dev", args.num_examples)
         print(f"robustness answers {ours / stock:.1f} times stock TextAttack's queries a second")
-    elif args.part == "imdb":
-        profile(args, args.model, "imdb-dev", args.num_examples)
     else:
-        for count in (args.num_examples, 10 * args.num_examples):
-            profile(args, args.model, "sst2-dev", count)
+        profile(args, args.model, "imdb-dev", args.num_examples)
 
 
 if __name__ == "__main__":
