@@ -1,6 +1,6 @@
 """Where a text's candidate swaps come from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Protocol
@@ -10,7 +10,7 @@ from textattack_bff.space.language import is_english_vocabulary
 from textattack_bff.space.words import SplitText, Swap, folded, in_case_of
 
 
-class Proposer(Protocol):
+class Proposer(Hashable, Protocol):
     @property
     def english_only(self) -> bool:
         """Whether its swaps would be nonsense in a text of another language."""
