@@ -1,7 +1,7 @@
 """Hashes of all that decides a Hugging Face classifier's answers.
 
 They leave out paths, version numbers and whatever using the model changes, so that stored work
-still applies to the same model in another folder or session.
+still applies to the same model in another folder or process.
 """
 
 import json
