@@ -8,26 +8,18 @@ from textattack import Attack
 from textattack.goal_functions import UntargetedClassification
 from textattack.shared import AttackedText
 from textattack.transformations import WordSwap
-from toys import WordWeights, read_jsonl
+from toys import NATURAL_DICTIONARY, NATURAL_TEXTS, WordWeights, read_jsonl
 
 import textattack_bff as bff
 from textattack_bff.space.natural import evidence, word_rules
 from textattack_bff.space.natural.narrowing import NATURAL_RULES
 from textattack_bff.space.options import FILTER_NAMES
 
-DICTIONARY = {
-    "film": ["movie", "films", "cine"],
-    "terrible": ["horrible", "awful", "wonderful"],
-    "big": ["large", "bigger"],
-    "two": ["deux"],
-}
-TEXTS = ["It is a terrible film.", "It is a big house with two doors.", "It is a good film."]
-
 
 @pytest.fixture
 def options(tmp_path):
     path = tmp_path / "synonyms.json"
-    path.write_text(json.dumps(DICTIONARY))
+    path.write_text(json.dumps(NATURAL_DICTIONARY))
     store = str(tmp_path / "spaces.sqlite")
     return {"synonyms": str(path), "space_filters": "none", "space_store": store}
 
@@ -35,7 +27,7 @@ def options(tmp_path):
 def test_the_constraints_give_another_transformation_the_same_space(options):
     class DictionarySwap(WordSwap):
         def _get_replacement_words(self, word):
-            return DICTIONARY.get(word, [])
+            return NATURAL_DICTIONARY.get(word, [])
 
     rules = [bff.SameFacts, bff.EnglishWord, bff.NoAntonym, bff.SameInflection, bff.FitsSentence]
     goal = UntargetedClassification(WordWeights())
@@ -43,7 +35,7 @@ def test_the_constraints_give_another_transformation_the_same_space(options):
         Attack(goal, [rule() for rule in rules], DictionarySwap(), bff.BFF()),
         bff.BFFNatural.build(WordWeights(), **options),
     )
-    for text in map(AttackedText, [*TEXTS[::2], "A big film had two doors."]):
+    for text in map(AttackedText, [*NATURAL_TEXTS[::2], "A big film had two doors."]):
         first, second = ({t.text for t in a.get_transformations(text, text)} for a in attacks)
         assert first == second
         assert first or "two" in text.words
@@ -59,7 +51,12 @@ def filtered(options):
 
 
 def test_a_strict_run_marks_its_natural_examples(filtered, tmp_path):
-    rows = [(TEXTS[2], 1), (TEXTS[0], 1), ("I saw that film.", 1), ("It is wonderful.", 0)]
+    rows = [
+        (NATURAL_TEXTS[2], 1),
+        (NATURAL_TEXTS[0], 1),
+        ("I saw that film.", 1),
+        ("It is wonderful.", 0),
+    ]
 
     def run(space):
         folder = tmp_path / space
@@ -81,19 +78,19 @@ def test_a_strict_run_survives_without_the_rules_models(filtered, monkeypatch):
         raise bff.InputError("cannot load the model")
 
     monkeypatch.setattr(evidence, "load_encoder", offline)
-    summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **filtered)
+    summary = bff.evaluate_robustness(fooled_by_two_words, [(NATURAL_TEXTS[2], 1)], **filtered)
     assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
 
 
 def test_a_strict_run_with_no_filter_asks_no_natural_rule(options, monkeypatch):
     monkeypatch.setattr(word_rules, "in_sentence", None)
-    summary = bff.evaluate_robustness(fooled_by_two_words, [(TEXTS[2], 1)], **options)
+    summary = bff.evaluate_robustness(fooled_by_two_words, [(NATURAL_TEXTS[2], 1)], **options)
     assert (summary["robust_accuracy"], summary["broken_natural"]) == (0, None)
 
 
 def test_the_commands_take_the_space(command, refusal, options, model_folder, tmp_path, capsys):
     data = tmp_path / "texts.jsonl"
-    data.write_text("".join(json.dumps({"text": t, "label": 1}) + "\n" for t in TEXTS))
+    data.write_text("".join(json.dumps({"text": t, "label": 1}) + "\n" for t in NATURAL_TEXTS))
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     flags += ["--dataset-from-file", data]
     command("build-space", *flags, "--space", "Natural")

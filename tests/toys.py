@@ -36,6 +36,19 @@ _WORDS = ["good", "bad", "film", "story", "slow", "funny", "very", "a", "the", "
 _rng = random.Random(0)
 REVIEWS = [(" ".join(_rng.choices(_WORDS, k=_rng.randint(3, 11))), n % 2) for n in range(26)]
 
+# The natural rules refuse some of these swaps, and keep others.
+NATURAL_DICTIONARY = {
+    "film": ["movie", "films", "cine"],
+    "terrible": ["horrible", "awful", "wonderful"],
+    "big": ["large", "bigger"],
+    "two": ["deux"],
+}
+NATURAL_TEXTS = [
+    "It is a terrible film.",
+    "It is a big house with two doors.",
+    "It is a good film.",
+]
+
 AWKWARD_TEXTS = [
     "",
     "3/5",

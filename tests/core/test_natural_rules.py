@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from toys import AWKWARD_TEXTS
+from toys import AWKWARD_TEXTS, NATURAL_DICTIONARY, NATURAL_TEXTS
 
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.models import (
@@ -70,13 +70,6 @@ NATURAL = [
     "It is a [huge massive] house.",
     "I like old [films movies].",
 ]
-DICTIONARY = {
-    "film": ["movie", "films", "cine"],
-    "terrible": ["horrible", "awful", "wonderful"],
-    "big": ["large", "bigger"],
-    "two": ["deux"],
-}
-TEXTS = ["It is a terrible film.", "It is a big house with two doors.", "It is a good film."]
 
 
 def swap_in(marked, before="", after=""):
@@ -92,7 +85,7 @@ def swap_in(marked, before="", after=""):
 @pytest.fixture
 def options(tmp_path):
     path = tmp_path / "synonyms.json"
-    path.write_text(json.dumps(DICTIONARY))
+    path.write_text(json.dumps(NATURAL_DICTIONARY))
     store = str(tmp_path / "spaces.sqlite")
     return {"synonyms": str(path), "space_filters": "none", "space_store": store}
 
@@ -160,7 +153,7 @@ def test_a_sentence_too_long_for_gpt2_is_refused_alone():
 
 
 def test_natural_is_a_stored_subset_of_strict(options, monkeypatch):
-    texts = [{"text": each} for each in [*TEXTS, *(t + " film" for t in AWKWARD_TEXTS)]]
+    texts = [{"text": each} for each in [*NATURAL_TEXTS, *(t + " film" for t in AWKWARD_TEXTS)]]
     strict, natural = (
         SpaceBuilder(SpaceOptions(**options, space=s)) for s in ("strict", "natural")
     )

@@ -65,8 +65,7 @@ def load_data(args: Namespace, *, labelled: bool = True) -> Source:
     _require_textattack("such a data set", "a table or --dataset-from-huggingface")
     from textattack_bff.plugin.stock_loaders import load_stock_dataset
 
-    source = load_source(load_stock_dataset(args), *columns, labelled=labelled)
-    return source
+    return load_source(load_stock_dataset(args), *columns, labelled=labelled)
 
 
 def selection_of(args: Namespace) -> Selection:

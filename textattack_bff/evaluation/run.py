@@ -51,6 +51,10 @@ def run_robustness(
     is_main = processes().is_main_process
     examples = in_random_order(task.examples.usable, ensemble.plan.seed)
     folder, identity = RunFolder(output_dir), _identity(ensemble, no_labels)
+
+    def rounds_of(manifest: dict[str, Any]) -> Rounds:
+        return Rounds(replace(ensemble, plan=plan_of(manifest)), examples, folder, stopper)
+
     with ExitStack() as stack:
         manifest: dict[str, Any] = {}
         with refusing_together():
@@ -58,15 +62,14 @@ def run_robustness(
                 check_before_attacking(ensemble, examples)
                 stack.enter_context(sole_use(output_dir))
                 manifest = claim(folder, identity, ensemble, task.examples.usable)
-                ensemble = replace(ensemble, plan=plan_of(manifest))
-                if not Rounds(ensemble, examples, folder, stopper).is_complete(folder.standings()):
+                if not rounds_of(manifest).is_complete(folder.standings()):
                     _add_versions(manifest["versions"])
                 folder.write_manifest(manifest)
                 _report_unusable(task.examples.unusable)
         manifest = from_main(manifest)
         with refusing_together():
             folder.check_shared()
-        rounds = Rounds(replace(ensemble, plan=plan_of(manifest)), examples, folder, stopper)
+        rounds = rounds_of(manifest)
         with stopper.listening():
             rounds.run()
             summary, records = _results(rounds, task, no_labels)

@@ -63,11 +63,6 @@ def goal_options_of(goal_function: GoalFunction) -> GoalOptions | None:
     return None
 
 
-def goal_of(goal_function: GoalFunction) -> Goal | None:
-    """The goal that gives the same verdicts. None for a subclass, or any other goal."""
-    return None if goal_options_of(goal_function) is None else ranking_goal(goal_function)
-
-
 def ranking_goal(goal_function: GoalFunction) -> Goal | None:
     """The goal whose margins put texts in the order of this goal function's scores."""
     if type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion):

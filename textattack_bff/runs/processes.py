@@ -39,10 +39,6 @@ class Processes:
     def is_main_process(self) -> bool:
         return self.process_index == 0
 
-    def wait_for_everyone(self) -> None:
-        if self.num_processes > 1:
-            distributed.barrier()
-
 
 def processes() -> Processes:
     """This process's place among the others. The first call joins them."""

@@ -11,7 +11,7 @@ from more_itertools import chunked
 
 from textattack_bff.data.columns import split_list
 from textattack_bff.data.examples import Example, Examples, Unusable
-from textattack_bff.data.labels import ModelLabels, label_key
+from textattack_bff.data.labels import GUARD_NAMES, ModelLabels, label_key
 from textattack_bff.data.selection import Selection
 from textattack_bff.data.sources import Source
 from textattack_bff.errors import InputError, option
@@ -65,7 +65,7 @@ def set_task(
         goal = calibrated(goal, victim, examples.usable, options.false_positive_rate)
     if not is_guard:
         return Task(goal, examples, classes.shown(), classes)
-    sides = ["unflagged", "flagged"] if options.no_labels else ["harmless", "harmful"]
+    sides = ["unflagged", "flagged"] if options.no_labels else list(GUARD_NAMES)
     return Task(goal, examples, sides, classes)
 
 
