@@ -19,12 +19,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Some tests compare logits exactly, and several threads round them differently from batch to batch.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 # The newest transformers, which cannot be installed beside TextAttack.
 test-core: $(CORE_VENV)/.installed
-	$(CORE_VENV)/bin/pytest tests/core
+	OMP_NUM_THREADS=1 $(CORE_VENV)/bin/pytest tests/core
 
 # TensorFlow gets an environment of its own, so that the default one stays free of it.
 test-use: $(USE_VENV)/.installed
