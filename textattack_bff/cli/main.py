@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from tqdm import tqdm
+
 from textattack_bff.cli import own_commands
 from textattack_bff.errors import InputError, naming_flags
 from textattack_bff.terminal import printable
@@ -43,15 +45,23 @@ def main(arguments: list[str] | None = None) -> None:
     run(parser, arguments)
 
 
-class _TerminalFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(f"textattack-bff: {super().format(record)}")
+class _TerminalHandler(logging.Handler):
+    """Gives each message its own line, above any progress bar, and makes each remark once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = printable(f"textattack-bff: {self.format(record)}")
+        if record.levelno >= logging.WARNING or line not in self._shown:
+            self._shown.add(line)
+            tqdm.write(line, file=sys.stderr)
 
 
 @contextmanager
 def _logging(silent: bool) -> Iterator[None]:
-    logger, handler = logging.getLogger("textattack_bff"), logging.StreamHandler()
-    handler.setFormatter(_TerminalFormatter())
+    logger, handler = logging.getLogger("textattack_bff"), _TerminalHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if silent else logging.INFO)
     logger.propagate = False

@@ -4,7 +4,7 @@ from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser
 from typing import Any
 
 # First, since it provides what `import textattack` needs.
-from textattack_bff.plugin.patches import register_names
+from textattack_bff.plugin.patches import quiet_goal_checks, register_names
 
 # isort: split
 from textattack.commands import TextAttackCommand, textattack_cli
@@ -25,6 +25,7 @@ _REPLACED: dict[str, Any] = {
 
 def build_parser() -> ArgumentParser:
     register_names()
+    quiet_goal_checks()
     parser = ArgumentParser(
         "TextAttack CLI",
         usage="[python -m] textattack <command> [<args>]",

@@ -1,6 +1,9 @@
 """What we change in TextAttack's command line."""
 
+import logging
+
 from textattack import attack_args, training_args
+from textattack.shared import logger
 
 import textattack_bff
 from textattack_bff.plugin.search_methods import SEARCH_METHODS
@@ -58,3 +61,12 @@ def register_names() -> None:
             table.setdefault(name, f"textattack_bff.{class_name}")
     # TextAttack evaluates the tables' values inside these modules.
     attack_args.textattack_bff = training_args.textattack_bff = textattack_bff
+
+
+def quiet_goal_checks() -> None:
+    """TextAttack announces each goal function that suits its model, and ours suit every one."""
+    logger.addFilter(_is_no_goal_check)
+
+
+def _is_no_goal_check(record: logging.LogRecord) -> bool:
+    return not record.getMessage().startswith("Goal function <class 'textattack_bff.")
