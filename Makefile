@@ -64,14 +64,14 @@ endef
 
 $(VENV)/.installed: EXTRAS := dev
 $(USE_VENV)/.installed: EXTRAS := dev,use
-$(VENV)/.installed $(USE_VENV)/.installed: setup.cfg requirements-*.txt constraints.txt
+$(VENV)/.installed $(USE_VENV)/.installed: setup.cfg build_hook.py requirements-*.txt constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -c constraints.txt -e ".[$(EXTRAS)]"
 	$(install-spacy-model)
 	touch $@
 
 # The two lines of docs/install.md, pinned, editable, and with what the tests import.
-$(CORE_VENV)/.installed: setup.cfg requirements-core.txt constraints-core.txt
+$(CORE_VENV)/.installed: setup.cfg build_hook.py requirements-core.txt constraints-core.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -c constraints-core.txt -r requirements-core.txt \
 	  hypothesis openpyxl peft pytest scikit-learn

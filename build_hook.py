@@ -1,5 +1,6 @@
-"""Puts the start-up hook's .pth file into wheels and editable installs."""
+"""Puts the start-up hook's .pth file, and the docs' examples, into every kind of install."""
 
+import shutil
 from pathlib import Path
 
 from setuptools.command.build_py import build_py
@@ -17,3 +18,7 @@ class BuildWithHook(build_py):
         folder.mkdir(parents=True, exist_ok=True)
         # Named to sort after the .pth file that makes an editable install importable.
         (folder / "textattack_bff_hook.pth").write_text(HOOK, encoding="utf-8")
+        for name in ("examples", "recipes"):
+            left_out = shutil.ignore_patterns(".*", "__pycache__", "outputs")
+            target = folder / "textattack_bff_examples" / name
+            shutil.copytree(name, target, ignore=left_out, dirs_exist_ok=True)

@@ -29,7 +29,8 @@ def environment(tmp_path_factory):
     """A new environment with our wheel, which borrows only the dependencies of this one."""
     folder = tmp_path_factory.mktemp("elsewhere")
     source = folder / "source"
-    shutil.copytree(ROOT_FOLDER / "textattack_bff", source / "textattack_bff")
+    for name in ("textattack_bff", "examples", "recipes"):
+        shutil.copytree(ROOT_FOLDER / name, source / name)
     for name in ("setup.cfg", "pyproject.toml", "build_hook.py", "MANIFEST.in", "README.md"):
         shutil.copy(ROOT_FOLDER / name, source)
     for path in ROOT_FOLDER.glob("requirements-*.txt"):
@@ -58,7 +59,8 @@ def test_the_stock_command_runs_our_recipe(environment, model_folder, data_file,
         *("--space-store", "spaces.sqlite"),
         cwd=tmp_path,
     )
-    assert "embedded WordNet" in done.stderr
+    assert done.stderr.count("embedded WordNet") == 1
+    assert "compatible with model" not in done.stderr
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 11
 
 
@@ -75,6 +77,30 @@ def test_our_own_command_needs_no_hook_and_no_downloaded_stop_words(environment,
         hidden.rename(pth)
     assert "bff-strict" in listed.stdout
     assert "textattack.attack_recipes.TextFoolerJin2019" in listed.stdout
+
+
+def test_the_wheel_brings_the_examples_and_overwrites_nothing(environment, tmp_path):
+    command = environment[0].with_name("textattack-bff"), "examples"
+    own = tmp_path / "examples" / "reviews.csv"
+    own.parent.mkdir()
+    own.write_text("my own rows")
+    assert "Kept examples/reviews.csv" in run(*command, cwd=tmp_path).stdout
+    assert own.read_text() == "my own rows"
+    own.unlink()
+    run(*command, cwd=tmp_path)
+    for name in ("examples", "recipes"):
+        written = {each.name: each.read_bytes() for each in (tmp_path / name).iterdir()}
+        kept = (ROOT_FOLDER / name).glob("[!.]*.*")
+        assert written == {each.name: each.read_bytes() for each in kept}
+    assert os.access(tmp_path / "recipes" / "train_sst2.sh", os.X_OK)
+
+
+def test_the_examples_refuse_a_file_in_their_folder_s_place(environment, tmp_path):
+    (tmp_path / "examples").touch()
+    command = environment[0].with_name("textattack-bff"), "examples"
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 2
+    assert done.stderr.startswith("textattack-bff: error: cannot write examples/")
 
 
 def test_a_recipe_built_in_python_is_known_to_suit_the_model(environment, model_folder, tmp_path):

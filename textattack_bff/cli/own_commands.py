@@ -10,7 +10,7 @@ from textattack_bff.evaluation.plan import PRESETS
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
 from textattack_bff.search.registry import SEARCHES
 
-NAMES = ("robustness", "compare", "build-space")
+NAMES = ("robustness", "compare", "build-space", "examples")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ def register(subparsers: Any) -> None:
     _add_build_space_flags(
         subparsers.add_parser("build-space", help="compute and store each text's space")
     )
+    examples = subparsers.add_parser(
+        "examples", help="write the docs' examples/ and recipes/ into the current folder"
+    )
+    examples.set_defaults(func=_Command("textattack_bff.cli.examples"))
 
 
 def _add_robustness_flags(parser: ArgumentParser) -> None:
