@@ -343,11 +343,27 @@ def test_interactive_mode_takes_a_goal(run, command, space_flags, monkeypatch, c
 
 def test_eval_reads_a_table(run, command, capsys):
     run.use_rows(REVIEWS)
-    command("eval", "--model-from-file", "model.py", "--dataset-from-file", "data.csv", "-n", -1)
+    command("eval", "--model-from-file", "model.py", "--dataset-from-file", "data.csv")
     right = WordWeights()(TEXTS).argmax(1) == [label for _, label in REVIEWS]
     shown = capsys.readouterr().out
     assert f"Correct {right.sum()}/26 ({right.mean():.2%})" in shown
     assert f"  1: {right[1::2].sum()}/13" in shown
+
+
+def test_eval_of_other_data_reads_five_rows_as_textattack_does(model_folder, run, command, capsys):
+    source = f"import textattack\ndataset = textattack.datasets.Dataset({REVIEWS})\n"
+    Path("data.py").write_text(source)
+    model = ["--model-from-huggingface", model_folder]
+    command("eval", *model, "--dataset-from-file", "data.py", "--normalize")
+    assert "Evaluating 5 of 26 rows" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("swaps", ["word-swap-strict", "word-swap-typos"])
+def test_a_population_stays_within_the_space_s_limit(swaps, run):
+    pieces = ["--search-method", "pso^pop_size=8,max_iters=4", "--transformation", swaps]
+    log, _ = run("--max-swaps", "1", attack=pieces)
+    pairs = zip(log.original_text.str.split(), log.perturbed_text.str.split(), strict=True)
+    assert max(sum(map(str.__ne__, old, new)) for old, new in pairs) == 1
 
 
 def test_a_trained_lstm_s_folder_loads(run, command, tmp_path, monkeypatch, capsys):

@@ -6,12 +6,14 @@ from dataclasses import replace
 from textattack import Attack, CommandLineAttackArgs
 from textattack.goal_functions import GoalFunction
 from textattack.models.wrappers import ModelWrapper
+from textattack.search_methods import PopulationBasedSearch
 
 from textattack_bff.cli import flags, inputs
 from textattack_bff.data.sources import Source
 from textattack_bff.errors import InputError, explained, flag
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.plugin.attack import WordSwapAttack
+from textattack_bff.plugin.constraints import SwapLimit
 from textattack_bff.plugin.goals import goal_options_of
 from textattack_bff.plugin.search_methods import DrivenSearch
 from textattack_bff.plugin.transformation import WordSwapStrict
@@ -81,12 +83,23 @@ def build_attack(args: Namespace, stock: CommandLineAttackArgs, model: ModelWrap
             "such as --attack-recipe bff-strict"
         )
     if can_rebuild(attack):
+        added += _limit_for_crossing(attack)
         return rebuilt(attack, goal_function, added, args.constraint_cache_size)
     if goal_function is not attack.goal_function or added:
         raise InputError(
             f"--goal-function and --constraints cannot change a {type(attack).__name__}"
         )
     return attack
+
+
+def _limit_for_crossing(attack: Attack) -> list[SwapLimit]:
+    """A population's members are crossed without the transformation, which has the limit."""
+    swaps = attack.transformation
+    crosses = isinstance(attack.search_method, PopulationBasedSearch)
+    if not (crosses and isinstance(swaps, WordSwapStrict)) or swaps.appends:
+        return []
+    limit = swaps.builder.limit
+    return [SwapLimit(max_rate=limit.max_rate, max_swaps=limit.max_swaps)]
 
 
 def can_rebuild(attack: Attack) -> bool:

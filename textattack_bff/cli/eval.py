@@ -22,6 +22,8 @@ _OWN_FLAGS = "detect", "threshold", "shuffle", *MODEL_FLAGS
 
 class EvalCommand(eval_model_command.EvalModelCommand):
     def run(self, args: Namespace) -> None:
+        if args.num_examples is None and not inputs.is_table(args.dataset_from_file):
+            args.num_examples = eval_model_command.ModelEvalArgs.num_examples
         if (
             needs_our_reader(args)
             or any(vars(args)[name] is not None for name in _OWN_FLAGS)
@@ -35,6 +37,9 @@ class EvalCommand(eval_model_command.EvalModelCommand):
     def register_subcommand(main_parser: Any) -> None:
         eval_model_command.EvalModelCommand.register_subcommand(main_parser)
         parser = main_parser.choices["eval"]
+        (count,) = (each for each in parser._actions if each.dest == "num_examples")
+        count.default = None
+        count.help = "only this many rows; by default a whole data file, or five of other data"
         add_own_model_flags(parser)
         flags.add_file_flags(parser)
         parser.add_argument(
