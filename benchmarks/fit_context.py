@@ -3,8 +3,9 @@
 The pair network learns from six sevenths of the texts in labels/tuning.csv. The screen and the
 judge learn from the rest, from the labels drawn from the `natural` space's own candidates, and from
 the tuning part of SWORDS. The other draws are from the strict space (`uniform`), from the paper's
-dictionary with a leaning to pairs that had few labels (`rare`), from `wordnet`, a word's
-`neighbour` by its vector, or `any` word with the same tag.
+dictionary with a leaning to pairs that had few labels (`rare`), from `wordnet`, from the candidates
+that a generous screen found `hopeful`, a word's `neighbour` by its vector, or `any` word with the
+same tag.
 
 It prints cross-validated figures for some thresholds. The evidence is kept in the output folder;
 empty that after changing how it is gathered.
@@ -42,9 +43,9 @@ from textattack_bff.space.words import SplitText, Swap
 HIDDEN_UNITS, EPOCHS, BATCH = 48, 8, 256
 PEOPLE_WEIGHT, OWN_DRAW_WEIGHT = 6, 3
 """How many labels of the other draws one of SWORDS's counts for, and one of the `natural` draw."""
-UNRELATED_WEIGHT = -1.0
-"""Set, not fitted. An opposite fits a sentence as well as a synonym does, and neither WordNet nor
-the thesaurus relates it to the word, but the labels hold too few opposites to teach that."""
+SET_WEIGHTS = {"unrelated": -3.0, "a quality not in the thesaurus": -2.0}
+"""Set, not fitted. An opposite fits a sentence as well as a synonym does, and "awful" is near
+"awesome" even in WordNet, but the labels hold too few such pairs to teach that."""
 LEAST_HOPE = -0.1
 """In log-odds. The judge learns only from swaps that a generous screen would let through."""
 
@@ -100,7 +101,7 @@ def gathered(
 
 def regression(evidence: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
     """Weights for the odds of a model's "valid". People get an offset, which is then dropped."""
-    evidence = evidence.drop(columns="unrelated")
+    evidence = evidence.drop(columns=list(SET_WEIGHTS))
     mean, spread = evidence.mean(), evidence.std()
     rows = ((evidence - mean) / spread).assign(by_people=table.by_people)
     kinds = [table.by_people, table.draw == "natural"]
@@ -113,7 +114,7 @@ def regression(evidence: pd.DataFrame, table: pd.DataFrame) -> pd.Series:
     )
     weights = fitted.coef_[0, :-1] / spread
     bias = fitted.intercept_[0] - weights @ mean
-    return pd.concat([weights, pd.Series({"unrelated": UNRELATED_WEIGHT, "bias": bias})])
+    return pd.concat([weights, pd.Series({**SET_WEIGHTS, "bias": bias})])
 
 
 def log_odds(evidence: pd.DataFrame, weights: pd.Series) -> pd.Series:
@@ -127,7 +128,7 @@ def cross_validate(evidence: pd.DataFrame, table: pd.DataFrame, accepted: int) -
         weights = regression(evidence.iloc[own], table.iloc[own])
         judge.iloc[held_out] = log_odds(evidence.iloc[held_out], weights)
     print("| Threshold | Accepted by people | Covered | Valid, model-labelled |\n|---|---|---|---|")
-    for probability in (0.55, 0.6, 0.65, 0.68, 0.7, 0.75, 0.8):
+    for probability in (0.6, 0.65, 0.69, 0.72, 0.75, 0.8):
         needed = logit(probability)
         kept = table[(table.screen >= needed - context.SCREEN_MARGIN) & (judge >= needed)]
         people = kept.valid[kept.by_people].map(is_accepted)

@@ -13,7 +13,9 @@ from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.models import load_masked_model
 from textattack_bff.space.natural import context, masked_model, word_rules
 from textattack_bff.space.natural.parts import NATURAL_RULES
+from textattack_bff.space.natural.phrases import is_in_fixed_phrase
 from textattack_bff.space.natural.sentences import in_sentence
+from textattack_bff.space.natural.thesaurus import GRADES, substitutes, thesaurus_text
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.words import SplitText, Swap
 
@@ -59,6 +61,10 @@ REFUSED = {
         "The cast is [excellent awful].",
         "It is [beautifully badly] made.",
         "The [cat dog] sat by the door.",
+        "It was an [awful awesome] show.",
+        "It is a [terrific terrible] film.",
+        "He plays the [bad terrible] guy.",
+        "The soup is [bland savorless].",
     ],
 }
 NATURAL = [
@@ -95,6 +101,27 @@ def test_each_rule_refuses_its_own_faults_and_no_sound_swap(name):
     assert [text for text, kept in zip(texts, verdicts, strict=True) if kept] == NATURAL
 
 
+@pytest.mark.parametrize(
+    ("marked", "is_fixed"),
+    [
+        ("[Fairy Elf] tales are old.", True),
+        ("She likes fairy [tales stories]", True),
+        ("It [took grabbed] place here.", True),
+        ("[Tales Stories] of a fairy", False),
+        ("She met a [fairy elf]", False),
+        ("It [took grabbed] a place here.", False),
+    ],
+)
+def test_a_fixed_phrase_is_found_in_any_form_and_only_whole(marked, is_fixed):
+    assert is_in_fixed_phrase(swap_in(marked)) == is_fixed
+
+
+def test_the_thesaurus_grades_each_direction_by_itself():
+    assert substitutes("flick", "NOUN")["film"] < substitutes("film", "NOUN")["flick"]
+    assert "movie" not in substitutes("film", "VERB")
+    assert all(line.count("|") < len(GRADES) for line in thesaurus_text().splitlines())
+
+
 def test_the_text_around_a_sentence_changes_nothing():
     texts = [*REFUSED["context"], *NATURAL]
     around = "Nothing else happens. " * 200 + "Why<br /><br />", " Then it rains. " * 200
@@ -123,17 +150,14 @@ def test_the_evidence_matches_the_plain_masked_model():
     cases = [("It is {} now.", "slow", "lackadaisical"), ("{} are fun.", "Films", "Movies")]
     swaps = [swap_in(sentence.format(f"[{word} {new}]")) for sentence, word, new in cases]
     found = masked_model.odds_beside_word, masked_model.odds_under_mask, masked_model.shifts
-    for (sentence, *pair), beside, masked, shifts in zip(
+    for (sentence, *pair), beside, masked, shift in zip(
         cases, *(each(swaps) for each in found), strict=True
     ):
         (old, before, odds), (new, after, _) = (plain_pass(sentence, word) for word in pair)
         np.testing.assert_allclose(beside, odds, atol=1e-3)
         np.testing.assert_allclose(masked, plain_pass(sentence, "[MASK]")[2], atol=1e-3)
         word = torch.cosine_similarity(before[4, old].mean(0), after[4, new].mean(0), 0)
-        sides = (before[-1], old), (after[-1], new)
-        rest = (torch.cat([states[: at.start], states[at.stop :]]) for states, at in sides)
-        expected = [1 - word, (1 - torch.cosine_similarity(*rest)).sum()]
-        np.testing.assert_allclose(shifts, expected, atol=1e-3)
+        np.testing.assert_allclose(shift, 1 - word, atol=1e-3)
 
 
 def test_a_sentence_too_long_for_the_model_is_judged_by_its_nearest_part():

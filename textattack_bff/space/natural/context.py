@@ -28,6 +28,7 @@ from textattack_bff.space.natural.evidence import (
     pair_vectors,
 )
 from textattack_bff.space.natural.lexicon import lexicon_identity
+from textattack_bff.space.natural.phrases import phrases_text
 from textattack_bff.space.natural.thesaurus import thesaurus_text
 from textattack_bff.space.tagger import TAGGER, tagger_identity
 from textattack_bff.space.words import Swap
@@ -36,7 +37,7 @@ WEIGHTS_FILE = resources.files("textattack_bff") / "resources" / "context.json"
 PAIR_NETWORK_FILE = resources.files("textattack_bff") / "resources" / "pairs.npz"
 
 PAIR = "pair network"
-SCREEN_MARGIN = 0.6
+SCREEN_MARGIN = 0.8
 """In log-odds. The costly evidence seldom makes up for more, and a wider margin takes longer."""
 
 
@@ -64,7 +65,8 @@ def _weights() -> dict[str, dict[str, float]]:
 
 @cache
 def _resources_digest() -> str:
-    parts = WEIGHTS_FILE.read_bytes(), PAIR_NETWORK_FILE.read_bytes(), thesaurus_text().encode()
+    lists = thesaurus_text() + phrases_text()
+    parts = WEIGHTS_FILE.read_bytes(), PAIR_NETWORK_FILE.read_bytes(), lists.encode()
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 

@@ -8,8 +8,9 @@ from more_itertools import ilen, longest_common_prefix
 
 from textattack_bff.space.natural import masked_model
 from textattack_bff.space.natural.lexicon import OPEN_CLASSES, load_lexicon
+from textattack_bff.space.natural.phrases import is_in_fixed_phrase
 from textattack_bff.space.natural.sentences import in_sentence
-from textattack_bff.space.natural.thesaurus import linked
+from textattack_bff.space.natural.thesaurus import GRADES, substitutes
 from textattack_bff.space.words import Swap, folded
 
 Evidence = dict[str, float]
@@ -43,16 +44,19 @@ def _of_words(swap: Swap) -> Evidence:
     own, offered = (lexicon.senses(each, part) for each in pair)
     parts = {part} & OPEN_CLASSES.keys()
     lemmas, others = (lexicon.lemmas(each, parts) for each in pair)
-    links = [link for each in lemmas for to, link in linked(each, part).items() if to in others]
-    link = max(links, default=None)
+    listed = [item for each in lemmas for item in substitutes(each, part).items()]
+    grade = min((grade for each, grade in listed if each in others), default=None)
     own_uses, offered_uses = (sum(lexicon.weight(each, p) for p in parts) for each in pair)
+    offered_is_common = len(masked_model.word_tokens(pair[1])) == 1
     shared = sum(math.sqrt(share * offered.get(sense, 0)) for sense, share in own.items())
     near = _share_in(own, lexicon.around(offered))
     return {
-        "unrelated": link is None and not near,
-        "linked": link is not None,
-        "linked in the word's usual sense": link is not None and link[0],
-        "linked in both usual senses": link == (True, True),
+        "unrelated": grade is None and not near,
+        **{name: grade == at for at, name in enumerate(GRADES)},
+        "left out of the word's entry": bool(listed) and grade is None,
+        # The dictionaries hold many words that hardly anyone uses, such as "savorless".
+        "rare and not in the thesaurus": grade is None and not offered_is_common,
+        "a quality not in the thesaurus": grade is None and part in ("ADJ", "ADV"),
         "shared senses": math.sqrt(shared),
         "word's use near the replacement": near,
         "replacement's use near the word": _share_in(offered, lexicon.around(own)),
@@ -73,10 +77,9 @@ def _of_syntax(swap: Swap) -> Evidence:
     token = in_sentence(swap).tokens.root
     dependants = {child.dep_ for child in token.children}
     return {
+        "in a fixed phrase": is_in_fixed_phrase(swap),
         "in a compound": "compound" in {token.dep_, *dependants},
         "takes a particle": "prt" in dependants,
-        "takes a preposition": "prep" in dependants,
-        "takes a clause": bool({"xcomp", "ccomp"} & dependants),
         **{part: token.pos_ == part for part in OPEN_CLASSES},
     }
 
@@ -96,17 +99,15 @@ def costly_evidence(swaps: Sequence[Swap]) -> list[Evidence]:
     """From a pass with each word hidden, and a pass with each replacement in place."""
     found = []
     readings = zip(masked_model.odds_under_mask(swaps), masked_model.shifts(swaps), strict=True)
-    for swap, (odds, shifts) in zip(swaps, readings, strict=True):
+    for swap, (odds, shift) in zip(swaps, readings, strict=True):
         own, offered = (_fit(odds, each) for each in (swap.word, swap.replacement))
         is_one_token = len(masked_model.word_tokens(swap.replacement)) == 1
-        word_shift, neighbours_shift = np.log(shifts.clip(1e-3))
         found.append(
             {
                 "replacement's fit": offered,
                 # A word that fits far better than its synonym is part of a fixed phrase.
                 "fit lost": max(0.0, own - offered) if is_one_token else 0.0,
-                "word's shift": word_shift,
-                "neighbours' shift": neighbours_shift,
+                "word's shift": math.log(max(shift, 1e-3)),
             }
         )
     return found

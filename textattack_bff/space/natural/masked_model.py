@@ -1,12 +1,13 @@
 """What a masked language model, DistilBERT, makes of a word in its place."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from more_itertools import chunked, constrained_batches
+from scipy.spatial.distance import cosine
 from torch.nn.utils.rnn import pad_sequence
 
 from textattack_bff.space.models import load_masked_model
@@ -68,7 +69,7 @@ def odds_beside_word(swaps: Sequence[Swap]) -> Iterator[np.ndarray]:
     phrases = [_phrase(swap, word_tokens(swap.word), _SENTENCE_REACH) for swap in swaps]
     pairs = list(zip(swaps, phrases, strict=True))
     unread = [(swap, phrase) for swap, phrase in pairs if phrase.tokens not in swap.text.readings]
-    states = _states({phrase.tokens for _, phrase in unread}, _last)
+    states = _states({phrase.tokens for _, phrase in unread})
     # A text keeps its sentences' states, since its swaps may come a few at a time.
     for swap, phrase in unread:
         swap.text.readings[phrase.tokens] = states[phrase.tokens]
@@ -79,31 +80,19 @@ def odds_under_mask(swaps: Sequence[Swap]) -> Iterator[np.ndarray]:
     """The same with the word hidden, which tells what fits. It takes a pass for each word."""
     mask = (load_masked_model()[1].mask_token_id,)
     phrases = [_phrase(swap, mask, _MASKED_REACH) for swap in swaps]
-    return _predictions(phrases, _states({phrase.tokens for phrase in phrases}, _last))
+    return _predictions(phrases, _states({phrase.tokens for phrase in phrases}))
 
 
-def shifts(swaps: Sequence[Swap]) -> np.ndarray:
-    """How far each swap moves the word's own state, and its neighbours'. A pass for each swap."""
+def shifts(swaps: Sequence[Swap]) -> list[float]:
+    """How far each swap moves the word's own state, as a cosine distance. A pass for each swap."""
     own = [_phrase(swap, word_tokens(swap.word), _SWAPPED_REACH) for swap in swaps]
     swapped = [_phrase(swap, word_tokens(swap.replacement), _SWAPPED_REACH) for swap in swaps]
-    states = _states({phrase.tokens for phrase in (*own, *swapped)}, _meaning_and_last)
+    states = _states({phrase.tokens for phrase in (*own, *swapped)}, _MEANING_LAYER)
 
-    def parts(phrase: Phrase) -> tuple[np.ndarray, np.ndarray]:
-        meaning, last = states[phrase.tokens].swapaxes(0, 1)
-        word = slice(len(phrase.before), len(phrase.before) + len(phrase.word))
-        return meaning[word].mean(0), np.delete(last, word, 0)
+    def meaning(phrase: Phrase) -> np.ndarray:
+        return np.asarray(states[phrase.tokens][len(phrase.before) :][: len(phrase.word)].mean(0))
 
-    return np.array(
-        [
-            [_distance(old, new).sum() for old, new in zip(*map(parts, pair), strict=True)]
-            for pair in zip(own, swapped, strict=True)
-        ]
-    )
-
-
-def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
-    return np.asarray(1 - (first * second).sum(-1) / lengths)
+    return list(map(cosine, map(meaning, own), map(meaning, swapped)))
 
 
 def _phrase(swap: Swap, word: Tokens, reach: int) -> Phrase:
@@ -129,24 +118,14 @@ def _log_probabilities(states: np.ndarray) -> np.ndarray:
     return np.asarray(logits.log_softmax(-1).cpu().numpy())
 
 
-def _last(layers: Sequence[torch.Tensor]) -> torch.Tensor:
-    return layers[-1]
-
-
-def _meaning_and_last(layers: Sequence[torch.Tensor]) -> torch.Tensor:
-    return torch.stack([layers[_MEANING_LAYER], layers[-1]], 2)
-
-
 @torch.inference_mode()
-def _states(
-    inputs: Iterable[Tokens], wanted: Callable[[Sequence[torch.Tensor]], torch.Tensor]
-) -> dict[Tokens, np.ndarray]:
-    """For each input, a row for each token of what is `wanted` from the model's layers."""
+def _states(inputs: Iterable[Tokens], layer: int = -1) -> dict[Tokens, np.ndarray]:
+    """For each input, a row for each token from one of the model's layers."""
     model, found = load_masked_model()[0], {}
     by_length = sorted(inputs, key=lambda tokens: (len(tokens), tokens))
     for batch in constrained_batches(by_length, _TOKENS_AT_ONCE, strict=False):
         ids = pad_sequence(list(map(torch.tensor, batch)), batch_first=True).to(model.device)
         layers = model.distilbert(ids, ids != 0, output_hidden_states=True).hidden_states
-        for tokens, states in zip(batch, wanted(layers).cpu().numpy(), strict=True):
+        for tokens, states in zip(batch, layers[layer].cpu().numpy(), strict=True):
             found[tokens] = states[: len(tokens)]
     return found

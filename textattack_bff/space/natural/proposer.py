@@ -8,11 +8,11 @@ from functools import lru_cache
 
 from textattack_bff.space.natural.articles import with_article
 from textattack_bff.space.natural.lexicon import OPEN_CLASSES, load_lexicon
-from textattack_bff.space.natural.thesaurus import linked, thesaurus_text
+from textattack_bff.space.natural.thesaurus import substitutes, thesaurus_text
 from textattack_bff.space.natural.word_rules import WORD_RULES, is_capitalised_in_mid_sentence
 from textattack_bff.space.words import SplitText, Swap, folded, in_case_of
 
-NATURAL_VERSION = 3
+NATURAL_VERSION = 4
 """Raise this with any change of code that can change the candidates or a rule's verdict."""
 
 # Lower shares bring more candidates to judge, of which hardly any is accepted.
@@ -69,7 +69,7 @@ class NaturalProposer:
         listed = self._listed(word) | self._listed(lemma)
         found = {synonym for each in listed for synonym in lexicon.lemmas(each, [part])}
         if self._with_embedded:
-            found.update(linked(lemma, part), _in_a_common_sense(lemma, part))
+            found.update(substitutes(lemma, part), _in_a_common_sense(lemma, part))
         return found
 
 
