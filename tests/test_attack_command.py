@@ -341,6 +341,14 @@ def test_interactive_mode_takes_a_goal(run, command, space_flags, monkeypatch, c
     assert "Flagged (" in capsys.readouterr().out
 
 
+def test_each_result_starts_a_line_beside_the_progress_bar(run, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", sys.stdout)
+    log, _ = run()
+    headings = [line for line in capsys.readouterr().out.splitlines() if "- Result " in line]
+    assert len(headings) == len(log)
+    assert all(line.startswith("---") for line in headings)
+
+
 def test_eval_reads_a_table(run, command, capsys):
     run.use_rows(REVIEWS)
     command("eval", "--model-from-file", "model.py", "--dataset-from-file", "data.csv")

@@ -9,6 +9,7 @@ from typing import Any
 
 from textattack.attack_results import AttackResult
 from textattack.loggers import AttackLogManager, FileLogger, Logger
+from tqdm import tqdm
 
 from textattack_bff.evaluation.untested import refuse_if_mostly_untested
 from textattack_bff.goals.base import Goal
@@ -30,6 +31,12 @@ _SUCCESS_RATE = "Attack success rate:"
 class TerminalLog(FileLogger):
     def __init__(self) -> None:
         super().__init__(stdout=True, color_method="ansi" if sys.stdout.isatty() else "file")
+
+    def log_attack_result(self, result: AttackResult) -> None:
+        # Or the result starts at the end of the progress bar's line.
+        with tqdm.external_write_mode():
+            super().log_attack_result(result)
+            self.flush()
 
     def log_summary_rows(self, rows: Sequence[Row], title: str, window_id: str) -> None:
         shown = [[name, printable("-" if value is None else str(value))] for name, value in rows]
