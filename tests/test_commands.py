@@ -1,4 +1,5 @@
 import json
+import logging
 
 import pandas as pd
 import pytest
@@ -153,3 +154,19 @@ def test_hub_data_sets_with_boolq_s_columns(command, space_flags, tmp_path, monk
     (row,) = read_jsonl(tmp_path / "out.jsonl")
     assert list(row["columns"].values()) == ["is it slow", "a slow validation story"]
     assert [each["word"] for each in row["positions"]] == ["story"]
+
+
+def test_without_textattack_its_commands_say_what_is_missing(refusal, monkeypatch):
+    monkeypatch.setattr("textattack_bff.cli.main.find_spec", lambda _: None)
+    assert "train needs TextAttack" in refusal("train", "--attack", "online-fast")
+
+
+def test_a_remark_is_made_once_and_a_warning_every_time(command, monkeypatch, capsys):
+    def run(_):
+        for level in (logging.INFO, logging.WARNING) * 2:
+            logging.getLogger("textattack_bff.any").log(level, logging.getLevelName(level))
+
+    monkeypatch.setattr("textattack_bff.cli.examples.run", run)
+    command("examples")
+    shown = [line.split()[-1] for line in capsys.readouterr().err.splitlines()]
+    assert shown == ["INFO", "WARNING", "WARNING"]

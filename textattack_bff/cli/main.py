@@ -13,6 +13,8 @@ from textattack_bff.cli import own_commands
 from textattack_bff.errors import InputError, naming_flags
 from textattack_bff.terminal import printable
 
+_NEED_TEXTATTACK = "attack", "attack-resume", "train", "eval"
+
 
 def run(parser: ArgumentParser, arguments: list[str] | None = None) -> None:
     args = parser.parse_args(arguments)
@@ -38,6 +40,8 @@ def main(arguments: list[str] | None = None) -> None:
             "textattack-bff", epilog="The other commands, such as attack, need TextAttack."
         )
         own_commands.register(parser.add_subparsers())
+        if arguments and arguments[0] in _NEED_TEXTATTACK:
+            parser.error(f"{arguments[0]} needs TextAttack, which is not installed")
     else:
         from textattack_bff.cli.stock import build_parser
 
