@@ -141,6 +141,33 @@ def test_a_refusal_spoils_only_its_own_text(api, shape):
     assert len(server.requests[-1].texts) == (1 if api == "openai" else 32)
 
 
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(connection, "_BACK_OFF", lambda _: 0)
+
+
+@pytest.mark.parametrize("api", ["json", "tei", "openai"])
+def test_a_text_that_always_crashes_the_server_is_a_refusal(api, no_pauses):
+    def fault(request):
+        return Reply(500) if any("funny" in text for text in request.texts) else None
+
+    with StandIn(api, logits, fault=fault) as server:
+        found = victim(server, concurrency=1).logits(TEXTS)
+    refused = np.array(["funny" in text for text in TEXTS])
+    assert refused.any() and (np.isnan(found).all(axis=1) == refused).all()
+    assert (found.argmax(1) == EXPECTED.argmax(1))[~refused].all()
+
+
+@pytest.mark.parametrize("turns", ["x.", "x..", "xx.", "xx..", "xxx.", "xxxxxxxx."])
+def test_crashes_that_come_by_turns_are_blamed_on_no_text(turns, no_pauses):
+    faults = itertools.cycle(turns)
+    with StandIn("json", logits, fault=lambda _: Reply(500) if next(faults) == "x" else None) as s:
+        model = victim(s, concurrency=1)
+        model.limit_batches(1)
+        assert (model.logits(TEXTS).argmax(1) == EXPECTED.argmax(1)).all()
+        assert model.facts()["refusals"] == 0
+
+
 @pytest.mark.parametrize(
     "spell", [lambda: "0.4", lambda: formatdate(time.time() + 1.4, usegmt=True)]
 )

@@ -1,6 +1,7 @@
 """Keeps a server's connections full: a queue of texts, sent in batches from several threads."""
 
 import math
+import secrets
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -108,15 +109,16 @@ class Client:
         protocol = self._protocol
         if len(batch) > protocol.batch_size:
             return self._ask_in_halves(batch)
-        payload = self._payload(batch)
+        texts = [question.text for question in batch]
+        payload, check = self._payload(texts), partial(self._answers_another, texts[0])
         read, charge = partial(self._read, len(batch)), partial(self._charge, len(batch))
         try:
-            self._deliver(batch, *self._connection.post(self._path, payload, read, charge))
+            self._deliver(batch, *self._connection.post(self._path, payload, read, charge, check))
         except Rejected as rejection:
             status, complaint = rejection.status, rejection.complaint
-            if protocol.adapt(payload, complaint) and self._payload(batch) != payload:
+            if protocol.adapt(payload, complaint) and self._payload(texts) != payload:
                 return self._ask(batch)
-            if status != 413 and not protocol.blames_text(status, complaint):
+            if status not in (413, 500) and not protocol.blames_text(status, complaint):
                 raise self._connection.halt(rejection) from None
             if len(batch) == 1:
                 self._deliver(batch, [Answer(None, refusal=f"{status}: {complaint}")], None)
@@ -131,8 +133,15 @@ class Client:
         first, second = (self._ask(list(half)) for half in divide(2, batch))
         return first and second
 
-    def _payload(self, batch: Sequence[Question]) -> dict[str, Json]:
-        fields = {**self._protocol.payload([each.text for each in batch]), **self._extra_body}
+    def _answers_another(self, like: ModelInput) -> bool:
+        """Whether the server answers a plain text. It is a new one, which no cache can hold."""
+        plain = f"This is test number {secrets.randbelow(10**9)}."
+        payload = self._payload([plain if isinstance(like, str) else (plain,) * len(like)])
+        self._charge(1)
+        return self._connection.answers(self._path, payload, partial(self._read, 1))
+
+    def _payload(self, texts: Sequence[ModelInput]) -> dict[str, Json]:
+        fields = {**self._protocol.payload(list(texts)), **self._extra_body}
         return {name: value for name, value in fields.items() if value is not None}
 
     def _charge(self, texts: int) -> None:

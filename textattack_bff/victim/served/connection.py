@@ -31,6 +31,9 @@ _LONGEST_PAUSE = 300.0
 """In seconds. A `Retry-After` beyond this and beyond `retry_for` ends the run."""
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.FAILED_DEPENDENCY)
 _REJECTING = (400, 413, 422)
+_MOST_CHECKS = 4
+"""Between two crashes of one request. Their number grows from none, so that a fault which comes
+by turns, as from one broken replica, strikes a check too."""
 _SHORTEST_KEY = 8
 """A shorter one could occur in a sound answer by chance, so it is hidden only in messages."""
 
@@ -47,6 +50,14 @@ class Rejected(Exception):
 
 class _Passing(Exception):
     """A failure that another try may not meet."""
+
+
+class _Crash(_Passing):
+    """Status 500, which may be the server's fault or this request's."""
+
+    def __init__(self, complaint: str) -> None:
+        super().__init__(f"answered 500: {complaint:.200}")
+        self.complaint = complaint
 
 
 class Connection:
@@ -67,12 +78,41 @@ class Connection:
         return self._retried(lambda: self._try("GET", path, None, dict), lambda: None)
 
     def post(
-        self, path: str, payload: Json, read: Callable[[Json], Result], charge: Callable[[], None]
+        self,
+        path: str,
+        payload: Json,
+        read: Callable[[Json], Result],
+        charge: Callable[[], None],
+        check: Callable[[], bool],
     ) -> Result:
-        """`charge` is called before each try, and may raise to prevent it."""
-        result = self._retried(lambda: self._try("POST", path, payload, read), charge)
+        """`charge` is called before each try, and may raise to prevent it.
+
+        `check` tells whether the server answers some other request. If it always does, and always
+        crashes on this one, then this one is `Rejected`.
+        """
+        checks = 0
+
+        def attempt() -> Result | None:
+            nonlocal checks
+            try:
+                return self._try("POST", path, payload, read)
+            except _Crash as crash:
+                if checks > _MOST_CHECKS:
+                    raise Rejected(500, crash.complaint) from None
+                checks = checks + 1 if all(check() for _ in range(checks)) else 0
+                raise
+
+        result = self._retried(attempt, charge)
         assert result is not None
         return result
+
+    def answers(self, path: str, payload: Json, read: Callable[[Json], object]) -> bool:
+        """At the first try."""
+        try:
+            self._try("POST", path, payload, read)
+        except (_Passing, Rejected):
+            return False
+        return True
 
     def close(self) -> None:
         self._session.close()
@@ -174,7 +214,9 @@ class Connection:
             return self.halt(f"answered {status}, and asks to be left alone for {pause:.0f} s")
         # For every thread, since the limit is the server's and not this request's.
         self._paused_until = max(self._paused_until, time.monotonic() + pause)
-        return _Passing(f"answered {status}: {complaint:.200}")
+        return (
+            _Crash(complaint) if status == 500 else _Passing(f"answered {status}: {complaint:.200}")
+        )
 
     def _shown(self, text: str) -> str:
         return " ".join(_hidden(text, self._secrets).split())
