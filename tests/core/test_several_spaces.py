@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from toys import REVIEWS, WordWeights, plain_logits, read_jsonl, self_labelled, 
 
 from textattack_bff import InputError, normalize_text
 from textattack_bff.evaluation import pace
+from textattack_bff.evaluation.rounds import Rounds
 from textattack_bff.space import named
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.normalized import Normalized
@@ -54,6 +56,16 @@ def test_each_space_ends_as_it_does_alone_and_the_top_is_the_worst(run, tmp_path
     assert summary["robust_accuracy"] < max(own["robust_accuracy"] for own, _ in alone.values())
     for record in records:
         assert record["adversarial"] == record["spaces"][record["space"]]["adversarial"]
+
+
+@pytest.mark.parametrize("failed", ["strict", ["strict", "appended"]])
+@pytest.mark.parametrize("wanted", ["typos", ["typos", "disguise"], ["typos", "strict"]])
+def test_a_run_that_failed_before_any_result_leaves_its_folder_free(run, failed, wanted, tmp_path):
+    with patch.object(Rounds, "run", side_effect=OSError), pytest.raises(OSError):
+        run(Listening(), ROWS, space=failed, query_budget=2000, random_seed=1)
+    assert (tmp_path / "run" / "run.json").exists()
+    _, records = run(Listening(), ROWS, space=wanted, **SMALL)
+    assert outcomes(records) == outcomes(run(Listening(), ROWS, "new", space=wanted, **SMALL)[1])
 
 
 def test_spaces_share_the_models_answers(run):

@@ -36,7 +36,7 @@ def claim(
     folder: RunFolder, identity: Identity, ensemble: Ensemble, examples: Sequence[Example]
 ) -> dict[str, Any]:
     """The manifest to go on with. A folder that is refused is not changed."""
-    stored = folder.read_manifest()
+    stored = folder.stored_run()
     if stored is None:
         return {**identity, "plan": asdict(ensemble.plan), "versions": {}}
     try:

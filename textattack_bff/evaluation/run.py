@@ -130,7 +130,7 @@ def _claim_all(
 ) -> dict[str, Manifest]:
     """A space that joins a stored run takes that run's plan, which may be of an older preset."""
     manifests: dict[str, Manifest] = {}
-    for name in sorted(folders, key=lambda name: folders[name].read_manifest() is None):
+    for name in sorted(folders, key=lambda name: folders[name].stored_run() is None):
         plan = plan_of(next(iter(manifests.values()))) if manifests else ensembles[name].plan
         ensemble = replace(ensembles[name], plan=plan)
         manifests[name] = claim(folders[name], identities[name], ensemble, examples)

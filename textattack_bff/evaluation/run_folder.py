@@ -64,13 +64,13 @@ class RunFolder:
 
     def for_spaces(self, names: Sequence[str]) -> dict[str, "RunFolder"]:
         """A run in one space uses this folder itself. Of several spaces, each has its own."""
-        manifest = self.read_manifest()
-        if _SEVERAL not in (manifest or {}):
+        if _SEVERAL not in (self.read_manifest() or {}):
             if len(names) == 1:
                 return {names[0]: self}
-            if manifest:
+            if self.stored_run():
                 raise self.refusal("holds a run in one space, to which no other can be added")
-        stored = sorted(each.parent.name for each in self.path.glob("spaces/*/run.json"))
+        begun = (RunFolder(each.parent) for each in self.path.glob("spaces/*/run.json"))
+        stored = sorted(each.path.name for each in begun if each.stored_run())
         # Only a space's own folder can tell whether the model and the rows are still the same.
         if stored and set(stored).isdisjoint(names):
             raise self.refusal(
@@ -97,6 +97,12 @@ class RunFolder:
         if newer:
             raise self.refusal("was written by a newer release of textattack-bff")
         return manifest
+
+    def stored_run(self) -> dict[str, Any] | None:
+        """The manifest, unless its run ended before any result and so has nothing to keep."""
+        manifest = self.read_manifest()
+        has_results = self.journals() or any((self.path / name).exists() for name in OUTPUTS)
+        return manifest if has_results else None
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

@@ -80,5 +80,5 @@ def spending(victim: Victim, folder: Path, meter: Meter, most: float) -> Iterato
 def _check_folder(path: Path, victim: Victim) -> None:
     """Before anything is paid for, or added to a folder that would be refused later."""
     for folder in map(RunFolder, [path, *path.glob("spaces/*/")]):
-        if different := differences(folder.read_manifest() or {}, model_settings(victim)):
+        if different := differences(folder.stored_run() or {}, model_settings(victim)):
             raise folder.refusal(f"holds a run that differs in its {different}")
