@@ -167,9 +167,9 @@ def notes(summary: dict[str, Any]) -> list[str]:
         found.append(f"{summary['unusable']:,} unusable, and left out of the figures.")
     if shows_marks(summary):
         found.append(
-            f"Of the {summary['statuses']['broken']:,} adversarial examples, "
-            f"{summary['broken_natural']:,} lie inside the natural space; the others may be "
-            "ungrammatical or change the meaning."
+            f"Adversarial examples inside the natural space: {summary['broken_natural']:,} of "
+            f"{summary['statuses']['broken']:,}. Any others may be ungrammatical or change the "
+            "meaning."
         )
     return found
 

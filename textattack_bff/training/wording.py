@@ -79,7 +79,7 @@ def last_line(job: Job, history: list[Metrics]) -> str:
 
     change, worse = found[aim(found)], setback(found)
     evidence = (
-        f"{moved(aim(found))}; {change['gained']:,} examples gained and {change['lost']:,} lost "
+        f"{moved(aim(found))}; {change['gained']:,} gained and {change['lost']:,} lost "
         f"(p = {change['p_value']:.2g})"
     )
     price = f" The price: {moved(worse)}." if worse else ""
