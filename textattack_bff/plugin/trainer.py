@@ -114,6 +114,9 @@ class ResumableTrainer(Trainer):
         """TextAttack's, which would give a PEFT model no warm-up and no weight decay."""
         plain = without_peft(model)
         optimizer, scheduler = super().get_optimizer_and_scheduler(plain, num_training_steps)
+        for group in optimizer.param_groups:
+            # The same update in a tenth of the time. A GPU's default is quick already.
+            group["fused"] = all(each.is_cpu for each in group["params"]) or None
         return optimizer, scheduler
 
     def labels_and_decisions(self, examples: Sequence[Example]) -> Iterator[tuple[int, int]]:
