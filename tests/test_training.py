@@ -197,6 +197,16 @@ def test_fast_training_attacks_by_gradient_within_its_own_budget(make, used):
     assert (used[0].search, used[0].budget) == (fast_recipe.SEARCH, fast_recipe.BUDGET)
 
 
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_fast_training_has_no_dropout_unless_checkpointing_needs_that_mode(make, checkpointing):
+    trainer, modes = make(bff.FastOnlineTrainer), set()
+    if checkpointing:
+        trainer.model_wrapper.model.gradient_checkpointing_enable()
+    watch(trainer, lambda model, _: modes.update(each.training for each in model.modules()))
+    trainer.train()
+    assert modes == {checkpointing}
+
+
 def test_the_second_offline_round_starts_from_the_untouched_model(make, tmp_path):
     trainer, fresh = make(bff.OfflineAugmentTrainer), []
     initial = deepcopy(trainer.model_wrapper.model.state_dict())

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from toys import REVIEWS, plain_logits, tiny_bert
+from toys import DISTILBERT, REVIEWS, plain_logits, tiny_bert
 
 from textattack_bff.data.examples import Example
 from textattack_bff.goals.choice import Classes, choose_goal
@@ -14,6 +14,7 @@ from textattack_bff.search.driver import GRADIENT_COST
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.training.methods import fast_recipe, levelling
+from textattack_bff.victim.kinds import victim_of
 from textattack_bff.victim.transformer import TransformerVictim
 
 TEXTS = [{"text": text} for text, _ in REVIEWS]
@@ -24,11 +25,12 @@ def token_ids(tokenizer, word):
     return tokenizer(word, add_special_tokens=False).input_ids
 
 
-def plain_gradient(model, tokenizer, text):
-    """Of the likeliest class's lead over the next, at each token."""
+def plain_gradient(model, tokenizer, text, moves=0):
+    """Of the likeliest class's lead over the next, at each token's embedding plus its move."""
     ids = tokenizer(text, return_tensors="pt").input_ids
-    vectors = model.get_input_embeddings()(ids).detach().requires_grad_()
-    first, second = model(inputs_embeds=vectors).logits[0].topk(2).values
+    classes = model(ids).logits[0].topk(2).indices
+    vectors = (model.get_input_embeddings()(ids) + moves).float().detach().requires_grad_()
+    first, second = model(inputs_embeds=vectors).logits[0, classes]
     return torch.autograd.grad(first - second, vectors)[0][0].double()
 
 
@@ -81,7 +83,12 @@ def test_levelling_leaves_guards_typos_and_frozen_embeddings_alone(space):
     assert edit(model, tokenizer, space) == []
 
 
-def test_the_attack_takes_the_swaps_that_the_widened_gradient_ranks_first(space):
+def test_a_deep_model_is_not_levelled(space):
+    victim = victim_of(DISTILBERT)
+    assert edit(victim.model, victim.tokenizer.source, space) == []
+
+
+def test_the_attack_takes_the_swaps_that_the_blended_gradient_ranks_first(space):
     model, tokenizer = tiny_bert()
     table, logits = model.get_input_embeddings().weight.double(), plain_logits(model, tokenizer)
     builder, victim = SpaceBuilder(SpaceOptions(**space)), TransformerVictim(model, tokenizer)
@@ -89,14 +96,18 @@ def test_the_attack_takes_the_swaps_that_the_widened_gradient_ranks_first(space)
     changed = 0
     for columns, own in zip(TEXTS, builder.spaces(TEXTS), strict=True):
         text, effects = columns["text"], {}
-        gradient = plain_gradient(model, tokenizer, text)
-        for at, (start, _, word, synonyms) in enumerate(own.positions):
+        moves, sites = table.new_zeros(len(tokenizer(text).input_ids), table.shape[1]), []
+        for start, _, word, synonyms in own.positions:
             first, ids = 1 + len(token_ids(tokenizer, text[:start])), token_ids(tokenizer, word)
-            slope = gradient[first : first + len(ids)].sum(0)
-            slope += fast_recipe.TEXT_WEIGHT * gradient[1:-1].mean(0)
-            for each in synonyms:
-                move = table[token_ids(tokenizer, each)].mean(0) - table[ids].mean(0)
-                effects[at, each] = (slope @ move).item()
+            swaps = {
+                s: table[token_ids(tokenizer, s)].mean(0) - table[ids].mean(0) for s in synonyms
+            }
+            sites.append((slice(first, first + len(ids)), swaps))
+            moves[first : first + len(ids)] = fast_recipe.BLEND * sum(swaps.values()) / len(swaps)
+        gradient = plain_gradient(model, tokenizer, text, moves)
+        for at, (tokens, swaps) in enumerate(sites):
+            slope = gradient[tokens].sum(0) + fast_recipe.TEXT_WEIGHT * gradient[1:-1].mean(0)
+            effects |= {(at, each): (slope @ move).item() for each, move in swaps.items()}
         harmful = sorted((swap for swap in effects if effects[swap] < 0), key=effects.get)
         advised = own.render(own.assemble(harmful))
         before, after = logits([text, advised["text"]])

@@ -247,10 +247,11 @@ def test_running_out_of_memory_halves_the_batch():
     assert sizes == [40, 20, 10, 10, 10, 10]
 
 
+@pytest.mark.parametrize("blend", [0, 0.5])
 @pytest.mark.parametrize(
     "kind", ["bert", "multi-label", "lora", "xlnet", "bart", "t5", "gpt2", "longformer"]
 )
-def test_effects_are_the_slopes_of_the_margin(kind):
+def test_effects_are_the_slopes_of_the_margin(kind, blend):
     """Each word stands once, so moving its row of the table moves it wherever it is embedded."""
     settings = {"problem_type": "multi_label_classification"} if kind == "multi-label" else {}
     model, tokenizer = tiny_classifier(
@@ -259,17 +260,20 @@ def test_effects_are_the_slopes_of_the_margin(kind):
     model = (with_lora(model) if kind == "lora" else model).double()
     positions = Position(2, 6, "good", ("fine", "nice")), Position(7, 11, "film", ("movie",))
     columns, sites = Space({"text": "a good film"}, "text", positions, 3, 1).locate(())
-    query = GradientQuery(columns, sites, lambda logits: Untargeted().margins(logits, 1))
+    query = GradientQuery(columns, sites, lambda logits: Untargeted().margins(logits, 1), 0, blend)
     victim = victim_of((model, tokenizer))
     assert victim.multi_label == (kind == "multi-label") and victim.has_gradients()
     (found,) = victim.answers([query])
 
     table, expected = model.get_input_embeddings().weight.requires_grad_(), []
+    unmoved = table.detach().clone()
+    for word, *options in (tokenizer.convert_tokens_to_ids(list(site.words)) for site in sites):
+        table.data[word].lerp_(unmoved[options].mean(0), blend)
     logits = model(**tokenizer(["a good film"], return_tensors="pt")).logits
     (gradient,) = torch.autograd.grad(query.margin(logits), table)
     for word, option in (("good", "fine"), ("good", "nice"), ("film", "movie")):
         old, new = tokenizer.convert_tokens_to_ids([word, option])
-        expected.append((gradient[old] @ (table[new] - table[old])).item())
+        expected.append((gradient[old] @ (unmoved[new] - unmoved[old])).item())
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-6)
     assert np.abs(expected).max() > 1e-4
 

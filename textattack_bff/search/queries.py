@@ -21,6 +21,9 @@ class GradientQuery(NamedTuple):
     """From rows of logits to a margin for each, as `Goal.margins` for one label."""
     text_weight: float = 0.0
     """How much of the text's mean gradient is added to each site's own."""
+    blend: float = 0.0
+    """How far each site's embedding is moved toward the mean of its options' before the gradient
+    is taken. Only a classifier that can be trained reads it."""
 
 
 class RepeatQuery(NamedTuple):

@@ -57,7 +57,8 @@ class BatchedAttacker:
     budget: int
     seed: int
     text_weight: float = 0.0
-    """As in `GradientQuery`."""
+    blend: float = 0.0
+    """Both as in `GradientQuery`."""
 
     @property
     def measures_with(self) -> str:
@@ -73,11 +74,13 @@ class BatchedAttacker:
         return [found[place] for place in range(size)]
 
     def _answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
-        weighted = [
-            each._replace(text_weight=self.text_weight) if isinstance(each, GradientQuery) else each
+        widened = [
+            each._replace(text_weight=self.text_weight, blend=self.blend)
+            if isinstance(each, GradientQuery)
+            else each
             for each in queries
         ]
-        return self.victim.answers(weighted)
+        return self.victim.answers(widened)
 
     def _task(self, place: int, started: Attackable, step: int) -> Asking[tuple[int, Attempt]]:
         example, _, oracle = started

@@ -15,7 +15,7 @@ from textattack_bff.devices import HalvingBatcher
 from textattack_bff.search.queries import GradientQuery
 from textattack_bff.victim import hashes
 from textattack_bff.victim.base import Victim
-from textattack_bff.victim.gradients import Lookup, first_order_effects, token_gradients
+from textattack_bff.victim.gradients import Lookup, token_gradients
 from textattack_bff.victim.newer_checkpoints import check_config
 from textattack_bff.victim.precision import module_tolerance
 from textattack_bff.victim.tokens import Tokenizer
@@ -111,20 +111,3 @@ class LocalVictim(Victim):
         margins = [query.margin(row) for query, row in zip(queries, logits.split(1), strict=True)]
         tokens = torch.from_numpy(ids).to(self.model.device)
         return token_gradients(torch.cat(margins).sum(), lookups, tokens).nan_to_num().cpu().numpy()
-
-    def _effects(
-        self,
-        model: Any,
-        queries: Sequence[GradientQuery],
-        spans: Sequence[np.ndarray],
-        gradients: Sequence[np.ndarray],
-    ) -> list[np.ndarray]:
-        def embed(ids: list[int]) -> np.ndarray:
-            tokens = torch.tensor(ids, dtype=torch.long, device=self.model.device)
-            with torch.no_grad():
-                return np.asarray(model.get_input_embeddings()(tokens).float().cpu().numpy())
-
-        return [
-            first_order_effects(query, spans[at], gradients[at], self.tokenizer, embed)
-            for at, query in enumerate(queries)
-        ]

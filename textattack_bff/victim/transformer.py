@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
@@ -12,11 +13,12 @@ from textattack_bff.space.space import ModelInput, Space
 from textattack_bff.victim.base import NoGradients
 from textattack_bff.victim.foreign import needs_prompt, without_peft
 from textattack_bff.victim.forward import ForwardPass
-from textattack_bff.victim.gradients import tapped
+from textattack_bff.victim.gradients import Shift, tapped
 from textattack_bff.victim.limits import end_tokens, length_limit
 from textattack_bff.victim.local import LocalVictim
 from textattack_bff.victim.precision import is_quantized
 from textattack_bff.victim.same_tokens import with_distinct_tokens
+from textattack_bff.victim.site_tokens import SiteTokens, embedder
 from textattack_bff.victim.tokens import Tokenizer, Tokens
 
 _Batch = dict[str, np.ndarray]
@@ -103,16 +105,21 @@ class TransformerVictim(LocalVictim):
         forward = self.forward_pass()
         if not forward.batches and is_quantized(self.model):
             raise NoGradients("this one is quantized")
+        rows, spans = zip(*(self.tokenizer.with_spans(q.columns) for q in queries), strict=True)
+        embed = embedder(forward.twin.model)
+        sites = [SiteTokens(*each, self.tokenizer) for each in zip(queries, spans, strict=True)]
 
         def run(batch: _Batch, indices: Sequence[int]) -> np.ndarray:
-            with tapped(forward.twin.model) as lookups:
+            asked, ids, shift = [queries[at] for at in indices], batch["input_ids"], None
+            if any(query.blend for query in asked):
+                moves = [sites[at].shifts(ids[row], embed) for row, at in enumerate(indices)]
+                shift = Shift(torch.from_numpy(ids), torch.from_numpy(np.stack(moves)))
+            with tapped(forward.twin.model, shift) as lookups:
                 logits = forward.logits(batch).float()
-            asked = [queries[at] for at in indices]
-            return self._margin_gradients(asked, logits, lookups, batch["input_ids"])
+            return self._margin_gradients(asked, logits, lookups, ids)
 
-        rows, spans = zip(*(self.tokenizer.with_spans(q.columns) for q in queries), strict=True)
         gradients = self._by_length(forward, rows, run, backward=True)
-        return self._effects(forward.twin.model, queries, spans, gradients)
+        return [each.effects(gradients[at], embed) for at, each in enumerate(sites)]
 
     def _by_length(
         self,

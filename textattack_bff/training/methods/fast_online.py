@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from textattack_bff.training.attackers import Attacker, BatchedAttacker
+from textattack_bff.training.checkpoint import Tally
 from textattack_bff.training.host import Threat
 from textattack_bff.training.methods.fast_recipe import (
     BUDGET,
@@ -13,7 +16,7 @@ from textattack_bff.training.methods.fast_recipe import (
 )
 from textattack_bff.training.methods.online import OnlineAugment
 from textattack_bff.training.settings import Settings
-from textattack_bff.training.trainee import Trainee
+from textattack_bff.training.trainee import Inputs, Trainee
 
 
 class FastOnline(OnlineAugment):
@@ -42,6 +45,14 @@ class FastOnline(OnlineAugment):
         if job.keeps_first_recipe:
             return BatchedAttacker(victim, job.goal, job.builders[0], column, SEARCH, budget, seed)
         return fast_attacker(victim, job.goal, job.builders, column, budget, seed)
+
+    def learn(self, inputs: Inputs, weight: float, tally: Tally) -> torch.Tensor:
+        """Without dropout: the attack is noise enough, and it was aimed at the whole network."""
+        model = self.job.trainee.model
+        # Gradient checkpointing works only in training mode.
+        if not (self.job.keeps_first_recipe or model.is_gradient_checkpointing):
+            model.eval()
+        return super().learn(inputs, weight, tally)
 
     def at_halfway(self) -> None:
         job, texts = self.job, [row.columns for row in self.job.data.training]

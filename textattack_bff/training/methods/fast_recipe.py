@@ -24,7 +24,10 @@ BUDGET = 10
 _LONG_TEXTS_BUDGET = 4
 """One gradient is enough where many words change, since its errors average out."""
 _LONG_TEXT_WORDS = 60
-TEXT_WEIGHT = 6.0
+BLEND = 0.5
+"""A model leans on its strong words so hard that the gradient there is flat, or points the wrong
+way. Halfway to the replacements, it shows what a swap would do."""
+TEXT_WEIGHT = 3.0
 """The gradient at a word that the model ignores is tiny, though it would notice a strong
 replacement there. The text's mean gradient shows that, so one step does the work of several."""
 _SYNONYM_SPACES = ("strict", "natural")
@@ -51,7 +54,8 @@ def fast_attacker(
 ) -> Attacker:
     kind = GuardAttacker if isinstance(goal, Evasion) else BatchedAttacker
     attackers = [
-        kind(victim, goal, each, column, SEARCH, budget, seed, TEXT_WEIGHT) for each in builders
+        kind(victim, goal, each, column, SEARCH, budget, seed, TEXT_WEIGHT, BLEND)
+        for each in builders
     ]
     return SeveralAttackers(attackers, seed)
 
@@ -71,8 +75,8 @@ def at_halfway(
     # A guard would forget the rare harmful words that its training texts lack.
     if isinstance(goal, Evasion) or not isinstance(victim, TransformerVictim):
         return
+    of_synonyms = [each for each in builders if each.options.name in _SYNONYM_SPACES]
     # An edit of frozen embeddings would not be saved with an adapter.
-    if victim.model.get_input_embeddings().weight.requires_grad:
-        of_synonyms = (each for each in builders if each.options.name in _SYNONYM_SPACES)
+    if of_synonyms and victim.model.get_input_embeddings().weight.requires_grad:
         spaces = chain.from_iterable(each.spaces(texts, column) for each in of_synonyms)
         level_synonyms(victim, texts, spaces)

@@ -1,7 +1,7 @@
 """Makes synonyms read alike to a model, by one edit of its token embeddings.
 
-A classifier's answer depends on only a few directions of a token's embedding. Along those, each
-word and its synonyms are moved together by least squares. A token resists in proportion to how
+A small classifier's answer depends on only a few directions of a token's embedding. Along those,
+each word and its synonyms are moved together by least squares. A token resists in proportion to how
 often the training texts hold it, so rare synonyms come to the common word and not the reverse.
 All other directions stay, and with them what tells the words apart.
 """
@@ -24,11 +24,14 @@ from textattack_bff.victim.transformer import TransformerVictim
 
 DIRECTIONS = 4
 """More leave less for an attack to use, and less for the model to read."""
+LEAST_SHARE = 0.5
+"""Of the gradient's energy, in those directions. A deep model reads many more, and the edit would
+cost it accuracy."""
 PULL = 0.5
 """How hard one offered swap pulls its two words together. One use of a token holds it by 1."""
 DAMPING = 3.0
 """How hard a token is pulled to the average one. It mutes those that training has hardly seen."""
-_TEXTS_FOR_DIRECTIONS = 128
+_SAMPLED_TEXTS = 128
 
 Word = tuple[int, ...]
 """Its token ids."""
@@ -38,13 +41,12 @@ def level_synonyms(
     victim: TransformerVictim, texts: Sequence[Columns], spaces: Iterable[Space]
 ) -> None:
     """Edit the model in place, for the training texts and their spaces."""
-    swaps = count_swaps(victim.tokenizer, spaces)
-    if not swaps:
+    rows = victim.tokenizer([model_input(columns) for columns in texts])
+    directions, share = sensitive_directions(victim, rows[:: len(rows) // _SAMPLED_TEXTS + 1])
+    if share < LEAST_SHARE or not (swaps := count_swaps(victim.tokenizer, spaces)):
         return
     table = victim.model.get_input_embeddings().weight
-    rows = victim.tokenizer([model_input(columns) for columns in texts])
     uses = np.bincount(list(chain.from_iterable(row.ids for row in rows)), minlength=len(table))
-    directions = sensitive_directions(victim, rows[:: len(rows) // _TEXTS_FOR_DIRECTIONS + 1])
     # Under a caller's autocast, the products would be rounded to half precision.
     with torch.no_grad(), torch.autocast(table.device.type, enabled=False):
         before = (table.float() @ directions).cpu().double().numpy()
@@ -65,8 +67,11 @@ def count_swaps(tokenizer: Tokenizer, spaces: Iterable[Space]) -> Counter[tuple[
     return swaps
 
 
-def sensitive_directions(victim: TransformerVictim, rows: Sequence[Tokens]) -> torch.Tensor:
-    """As columns: the principal axes of the gradient of the model's confidence at each token."""
+def sensitive_directions(
+    victim: TransformerVictim, rows: Sequence[Tokens]
+) -> tuple[torch.Tensor, float]:
+    """The principal axes of the gradient of the model's confidence at each token, as columns, and
+    their share of its energy."""
     forward = victim.forward_pass()
     width = victim.model.get_input_embeddings().weight.shape[1]
     moments = torch.zeros(width, width, dtype=torch.float64)
@@ -80,8 +85,9 @@ def sensitive_directions(victim: TransformerVictim, rows: Sequence[Tokens]) -> t
         # Every text counts the same, and one with no finite gradient not at all.
         gradient = (gradient / gradient.norm()).nan_to_num()
         moments += gradient.T @ gradient
-    axes: torch.Tensor = torch.linalg.eigh(moments).eigenvectors[:, -DIRECTIONS:]
-    return axes.float().to(forward.device)
+    energies, axes = torch.linalg.eigh(moments)
+    share = (energies[-DIRECTIONS:].sum() / energies.sum()).nan_to_num()
+    return axes[:, -DIRECTIONS:].float().to(forward.device), float(share)
 
 
 def levelled(

@@ -23,6 +23,7 @@ from textattack_bff.victim.prompted.encoding import PromptEncoder
 from textattack_bff.victim.prompted.forward import Batch, LabelPass, Row, Shape
 from textattack_bff.victim.prompted.loading import load_language_model, takes_no_prompt
 from textattack_bff.victim.prompted.template import Prompt, PromptTemplate, label_words
+from textattack_bff.victim.site_tokens import SiteTokens, embedder
 from textattack_bff.victim.tokens import Tokenizer, Tokens
 
 
@@ -135,7 +136,11 @@ class PromptedVictim(LocalVictim):
 
         rows, spans = zip(*(self.encoder.with_spans(q.columns) for q in queries), strict=True)
         gradients = self._by_shape(forward, rows, run, backward=True)
-        return self._effects(forward.twin.model, queries, spans, gradients)
+        embed = embedder(forward.twin.model)
+        return [
+            SiteTokens(query, spans[at], self.tokenizer).effects(gradients[at], embed)
+            for at, query in enumerate(queries)
+        ]
 
     def _probe_columns(self) -> Sequence[str]:
         return self.encoder.template.fields
