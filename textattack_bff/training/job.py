@@ -33,7 +33,7 @@ class Job:
     """Of those threats whose candidates come from one of our spaces."""
     skips_filters: bool = field(init=False, default=False)
     keeps_first_recipe: bool = field(init=False, default=False)
-    """Whether `online-fast` goes on as an older checkpoint began: plain gradients, no levelling."""
+    """Whether `online-fast` goes on as an older checkpoint began: a plain attack, and no more."""
 
     def __post_init__(self) -> None:
         self.builders = [each.builder for each in self.threats if each.builder]

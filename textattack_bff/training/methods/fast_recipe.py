@@ -1,4 +1,4 @@
-"""All that makes up `online-fast`, for its trainer, `AdversarialTrainer` and `Adversary` alike."""
+"""The attack and the edit of `online-fast`, for all the trainers and `Adversary` alike."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
