@@ -40,7 +40,7 @@ class SiteTokens:
         origins = dict(zip(query.columns, accumulate(lengths, initial=0), strict=False))
         bounds = [(origins[s.column] + s.start, origins[s.column] + s.end) for s in query.sites]
         starts, ends = np.array(bounds, dtype=int).reshape(-1, 2).T
-        self._first: np.ndarray = np.searchsorted(spans[:, 2], starts, "right")
+        self._first = np.asarray(np.searchsorted(spans[:, 2], starts, "right"))
         self._last = np.maximum(self._first, np.searchsorted(spans[:, 1], ends))
         self._is_addition = starts == ends
         segment_starts = list(origins.values())[:2]
