@@ -42,6 +42,7 @@ class Run:
     folder: RunFolder
     no_labels: bool
     model_version: str | None
+    arguments: dict[str, list[str]] | None
 
     def go_on(self, originals: KnownLogits, stopper: Stopper) -> Summary:
         """Starts or continues the run in its folder, and returns its summary in every process."""
@@ -143,6 +144,7 @@ class Run:
             **{**self.source.description, **manifest.identity, **ensemble.builder.description()},
             **facts,
             model_version=self.model_version,
+            arguments=self.arguments,
             versions={name: ", ".join(versions) for name, versions in manifest.versions.items()},
             plain_flag_rate=manifest.plain_flag_rate,
             model_name=victim.name,

@@ -55,6 +55,8 @@ class Settings:
     normalize: bool = False
     model_version: str | None = None
     """The user's name for a model that cannot be hashed, which vouches that it has not changed."""
+    arguments: dict[str, list[str]] | None = None
+    """The flags of the command that started the run, by their subject. In Python it is None."""
 
     def victim(self, model: Any) -> Victim:
         names = split_list(self.label_names)
@@ -95,5 +97,5 @@ class Settings:
                 ensembles, task = self.prepare(victim, source, originals)
             # An empty one is most likely a variable that was not set.
             version = str(self.model_version or "").strip() or None
-            run = Run(ensembles, task, source, folder, self.goal.no_labels, version)
+            run = Run(ensembles, task, source, folder, self.goal.no_labels, version, self.arguments)
             return run.go_on(originals, stopper)

@@ -6,22 +6,23 @@ from argparse import Namespace
 from pathlib import Path
 
 from textattack_bff.cli import flags, inputs
+from textattack_bff.cli.repeating import arguments_to_repeat
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.attacks.plan import make_plan
-from textattack_bff.evaluation.report import wording
+from textattack_bff.evaluation.report.terminal import print_summary
 from textattack_bff.evaluation.results.gate import Gate
-from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.evaluation.settings import Settings
 from textattack_bff.evaluation.stopping import SIGNALS, Stopper
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.runs.processes import from_main, processes, refusing_together
 from textattack_bff.space.options import each_space
-from textattack_bff.text.unseen import print_table, printable
 from textattack_bff.victim.meter import SERVER_FAILURE
 
 
 def run(args: Namespace) -> None:
     stopper = Stopper(args.time_limit, args.max_queries)
+    stamp = from_main(time.strftime("%Y-%m-%d-%H-%M-%S"))
+    folder = Path(args.output_dir or f"outputs/robustness-{stamp}").expanduser()
     settings = Settings(
         make_plan(args.attacks, args.query_budget, args.random_seed, args.compare),
         GoalOptions(**flags.goal_keywords(args)),
@@ -31,6 +32,7 @@ def run(args: Namespace) -> None:
         args.model_batch_size,
         bool(args.normalize),
         args.model_version,
+        arguments=arguments_to_repeat(args, folder),
     )
     gate = Gate(args.fail_under, args.max_false_positive_rate)
     if args.max_false_positive_rate is not None and args.detect is None:
@@ -38,15 +40,13 @@ def run(args: Namespace) -> None:
     with refusing_together():
         source = inputs.load_data(args, labelled=not args.no_labels)
         model = inputs.load_model(args)
-    stamp = from_main(time.strftime("%Y-%m-%d-%H-%M-%S"))
-    folder = Path(args.output_dir or f"outputs/robustness-{stamp}").expanduser()
     is_main = processes().is_main_process
     if is_main and not args.output_dir:
         print(f"To continue this run if it stops, add --output-dir {folder}", flush=True)
     summary = settings.run(model, source, folder, stopper)
     failure = gate.failure(summary)
     if is_main:
-        _print_summary(summary)
+        print_summary(summary)
         print(f"Report: {folder / 'report.html'}")
         if not summary.coverage.complete:
             print(f"To go on, run the same command with --output-dir {folder}")
@@ -58,21 +58,3 @@ def run(args: Namespace) -> None:
         sys.exit(128 + SIGNALS[stopper.cause])
     if failure:
         sys.exit(1)
-
-
-def _print_summary(summary: Summary) -> None:
-    print(printable(wording.subject(summary.setup)))
-    incomplete = "" if summary.coverage.complete else " (incomplete)"
-    counts = ", ".join(f"{count:,} {name}" for name, count in summary.figures.statuses.items())
-    print(f"{summary.figures.examples:,} examples: {counts}")
-    print_table(wording.attack_table(summary))
-    if not summary.figures.guard:
-        header, *rows = wording.class_table(summary)
-        print_table([[header[0] + incomplete, *header[1:]], *rows])
-    figures = wording.figures(summary)
-    rows = [[name, wording.percent(value), note] for name, value, note in figures]
-    print_table([[f"All examples{incomplete}", "", ""], *rows])
-    if summary.spaces:
-        print_table(wording.threat_table(summary))
-    for line in (*wording.notes(summary), f"{wording.headline(summary)}."):
-        print(printable(line))

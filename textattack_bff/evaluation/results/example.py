@@ -28,6 +28,8 @@ class SwapSpan(TypedDict):
     end: int
     word: str
     replacement: str
+    kind: NotRequired[str]
+    """Such as "split words". The results of 0.2.0 have none."""
 
 
 class AttackOutcome(TypedDict):

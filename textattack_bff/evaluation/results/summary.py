@@ -40,6 +40,8 @@ class Setup:
     model_config: str | None = None
     normalize: bool = False
     normalize_version: int | None = None
+    shield: str | None = None
+    """A hash of the shield in front of the model, if there is one."""
     goal: JsonObject = field(default_factory=dict)
     attack_column: str
     seed: int
@@ -48,7 +50,13 @@ class Setup:
     space_fingerprint: str | None
     max_rate: float | None
     max_swaps: int | None = None
+    limit: str | None = None
+    """The space's limit in words, such as "10% of the words, rounded up"."""
+    max_input_length: int | None = None
     protect: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The default spaces that cannot apply to this data or model, each with the reason."""
+    arguments: dict[str, list[str]] | None = None
     versions: dict[str, str]
     plain_flag_rate: float | None = None
     model_name: str | None = None
