@@ -1,0 +1,1 @@
+"""Reads misspelled words as the words that were meant."""
