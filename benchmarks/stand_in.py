@@ -82,7 +82,7 @@ class StandIn:
         if len(request.texts) > self.batch_limit:
             return Reply(413, {"error": "batch size is above the maximum"})
         if self.api in ("tei", "vllm") and any(map(self.refuses, request.texts)):
-            return Reply(400, {"error": "the text is too long"})
+            return Reply(400, {"error": "the text is empty"})
         answer = getattr(self, f"_{self.api}")(request.texts, body)
         time.sleep(max(0, request.time + self.latency - time.monotonic()))
         self.answered += request.texts

@@ -103,3 +103,25 @@ def test_a_language_model_in_the_wrapper_is_refused_at_once(space):
     wrapper = textattack.models.wrappers.HuggingFaceModelWrapper(model, tiny_bert()[1])
     with pytest.raises(InputError, match="--prompt"):
         bff.BFFStrict.build(wrapper, **space).attack("a good film", 0)
+
+
+@pytest.mark.parametrize("flags", [[], ["--normalize"]])
+@pytest.mark.parametrize("search", ["exhaustive", "greedy"])
+@pytest.mark.parametrize(("status", "held"), [(413, 100), (422, 0)])
+def test_an_edit_refused_for_its_length_is_a_hold(status, held, search, flags, command, synonyms):
+    """Every synonym of `bad` is longer, and would fool the model."""
+    full, short = "bad and".ljust(50, "."), "bad"
+    pd.DataFrame({"text": [full, short], "label": 0}).to_csv("data.csv", index=False)
+
+    def fault(request):
+        return Reply(status) if any(len(text) > 50 for text in request.texts) else None
+
+    with StandIn("json", lambda text: [float("bad" in text), 0.5], fault=fault) as server:
+        command(
+            *("attack", "--model-from-url", server.url, "--api", "json", *DATA, *flags),
+            *("--search-method", search, "--transformation", "word-swap-strict", "--constraints"),
+            *("--synonyms", synonyms, "--space-filters", "none"),
+            *("--log-summary-to-json", "summary.json"),
+        )
+    summary = json.loads(Path("summary.json").read_text())["Attack Results"]
+    assert summary["Accuracy under attack:"] == held / 2

@@ -26,6 +26,13 @@ from textattack_bff.search.graph import (
 )
 from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
 
+TOO_LONG = np.uint64(0x7FF8_0000_0000_0000 + 413).view(np.float64)
+"""The NaN that fills the logits of a text which a server refused for its length.
+
+Only its bits tell it from other NaNs. So any wrapper passes it on, and code that does not ask
+`is_too_long` sees a text with no answer.
+"""
+
 
 class Reading(Protocol):
     """The part of a victim that tells which texts reach the model alike."""
@@ -51,6 +58,12 @@ class ModelTraits(Protocol):
 
 class TextGraph(Graph, Protocol):
     def render(self, node: Node, mask: str = ...) -> dict[str, str]: ...
+
+
+def is_too_long(logits: np.ndarray) -> np.ndarray:
+    """Returns for each row whether a server refused its text for its length."""
+    bits = logits.astype(np.float64).view(np.uint64)
+    return np.asarray((bits == TOO_LONG.view(np.uint64)).all(axis=1))
 
 
 def verdicts(goal: Goal, logits: np.ndarray, label: int) -> list[Verdict]:
@@ -131,7 +144,7 @@ class SpaceOracle:
             answers = yield from self._ask(list(unknown.values()))
             known.update(zip(unknown, answers, strict=True))
             for text, verdict in zip(unknown.values(), answers, strict=True):
-                if not math.isnan(verdict.score):
+                if verdict is not self._root and not math.isnan(verdict.score):
                     self._known.sample[:] = text, verdict.score
         return [Verdict(*known[key]) for key in keys]
 
@@ -162,7 +175,10 @@ class SpaceOracle:
         return [_short_hash(key) for key in self._model.reading.keys(texts)]
 
     def _ask(self, texts: list[TextQuery]) -> Asking[list[Verdict]]:
-        return verdicts(self._goal, np.asarray((yield texts)), self._label)
+        """A text that is refused for its length fools nobody, and gets the original's verdict."""
+        logits = np.asarray((yield texts))
+        answers = zip(verdicts(self._goal, logits, self._label), is_too_long(logits), strict=True)
+        return [self._root if too_long else verdict for verdict, too_long in answers]
 
 
 def _short_hash(value: object) -> str:

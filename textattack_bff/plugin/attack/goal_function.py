@@ -25,6 +25,7 @@ from textattack_bff.goals.figures import HARMFUL
 from textattack_bff.goals.options import DEFAULT_THRESHOLD, ClassName, GoalOptions
 from textattack_bff.plugin.wrappers import as_wrapper, probabilities
 from textattack_bff.search.driver import DEFAULT_BUDGET, mostly_refused
+from textattack_bff.search.on_space import is_too_long
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import KnownLogits, Victim
 from textattack_bff.victim.kinds import victim_of
@@ -44,6 +45,7 @@ class LogitGoalFunction(ClassificationGoalFunction):
     num_queries: int
     _asked: AskedTexts | None = None
     """The current example's texts, while a search of TextAttack's runs."""
+    _original_logits: np.ndarray | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -100,7 +102,10 @@ class LogitGoalFunction(ClassificationGoalFunction):
         self._prepare_for(attacked_text)
         label = self._label_number(ground_truth_output, attacked_text)
         self._asked = self._last_example = AskedTexts()
-        return super().init_attack_example(attacked_text, label)
+        self._original_logits = None
+        result, search_over = super().init_attack_example(attacked_text, label)
+        self._original_logits = result.logits
+        return result, search_over
 
     def get_results(
         self, attacked_text_list: list[AttackedText], check_skip: bool = False
@@ -129,7 +134,8 @@ class LogitGoalFunction(ClassificationGoalFunction):
 
     def get_output(self, attacked_text: AttackedText) -> int:
         self._prepare_for(attacked_text)
-        return self._get_displayed_output(self._call_model_uncached([attacked_text])[0])
+        (logits,) = self.victim.logits([attacked_text.tokenizer_input])
+        return self._get_displayed_output(torch.from_numpy(logits))
 
     def _prepare_for(self, text: AttackedText) -> None:
         self._sample = text.tokenizer_input
@@ -143,13 +149,20 @@ class LogitGoalFunction(ClassificationGoalFunction):
     def _call_model(self, attacked_text_list: list[AttackedText]) -> Any:
         if not self._asked:
             return self._call_model_uncached(attacked_text_list)
-        return self._asked.logits(attacked_text_list, self.victim, self._texts_at_once)
+        return self._asked.logits(attacked_text_list, self._logits, self._texts_at_once)
 
     def _call_model_uncached(self, attacked_text_list: list[AttackedText]) -> Any:
         if not attacked_text_list:
             return []
         parts = chunked((text.tokenizer_input for text in attacked_text_list), self._texts_at_once)
-        return torch.from_numpy(np.concatenate([*map(self.victim.logits, parts)]))
+        return torch.from_numpy(np.concatenate([*map(self._logits, parts)]))
+
+    def _logits(self, texts: Sequence[ModelInput]) -> np.ndarray:
+        """An edit that is refused for its length fools nobody, and gets the original's logits."""
+        logits = np.array([*self.victim.answers(texts)])
+        if self._original_logits is not None:
+            logits[is_too_long(logits)] = self._original_logits
+        return logits
 
     @property
     def _texts_at_once(self) -> int | None:
@@ -334,10 +347,13 @@ class AskedTexts:
         return len(texts), len(texts) - len(new)
 
     def logits(
-        self, texts: Sequence[AttackedText], victim: Victim, at_once: int | None
+        self,
+        texts: Sequence[AttackedText],
+        ask: Callable[[list[ModelInput]], np.ndarray],
+        at_once: int | None,
     ) -> torch.Tensor:
         known = len(self._logits)
-        logits = self._logits.of([text.tokenizer_input for text in texts], victim.logits, at_once)
+        logits = self._logits.of([text.tokenizer_input for text in texts], ask, at_once)
         all_repeats = len(self._logits) == known
         self._repeats_in_a_row = self._repeats_in_a_row + len(texts) if all_repeats else 0
         return logits

@@ -57,14 +57,13 @@ class AnswerCache:
         texts = {
             key: query
             for key, query in by_key.items()
-            if not isinstance(query, RepeatQuery)
-            and (answers[query].blocked or not answers[query].confirmed)
+            if not isinstance(query, RepeatQuery) and answers[query].is_verdict
         }
         self._sampled = sorted({*self._sampled, *texts})[:_SAMPLE_SIZE]
         self._texts.add({key: texts[key] for key in self._sampled if key in texts})
 
     def sample(self) -> list[ModelInput]:
-        """Returns a few texts that were answered or blocked, most of which are edited ones."""
+        """Returns a few texts that got a verdict, most of which are edited ones."""
         texts = (self._texts[key] for key in self._sampled)
         return [text if isinstance(text, str) else tuple(text) for text in texts]
 

@@ -20,6 +20,7 @@ from textattack_bff.victim.functions.answers import read_row
 from textattack_bff.victim.meter import Meter
 from textattack_bff.victim.parts import Usage
 from textattack_bff.victim.served.connection import CRASHES, Connection, Rejected
+from textattack_bff.victim.served.length_refusals import is_about_length
 from textattack_bff.victim.served.protocols.base import Answer, Json, Protocol
 
 _GLANCE = 0.1
@@ -138,14 +139,13 @@ class Client:
                 and self._payload(texts) != payload
             ):
                 return self._ask(batch)
-            if not (
-                blocked or status in (413, *CRASHES) or protocol.blames_text(status, complaint)
-            ):
+            too_long = not blocked and is_about_length(status, complaint, texts)
+            may_be_one_text = blocked or too_long or status in (413, *CRASHES)
+            if not (may_be_one_text or protocol.blames_text(status, complaint)):
                 raise self._connection.halt(rejection) from None
             if len(batch) == 1:
-                self._deliver(
-                    batch, [Answer(None, f"{status}: {complaint}", blocked=blocked)], None
-                )
+                refusal = Answer(None, f"{status}: {complaint}", blocked=blocked, too_long=too_long)
+                self._deliver(batch, [refusal], None)
                 return False
             if not self._ask_in_halves(batch):
                 return False

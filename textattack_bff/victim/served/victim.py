@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
 from textattack_bff.search.graph import Query, TextQuery, text_of
+from textattack_bff.search.on_space import TOO_LONG
 from textattack_bff.search.second_opinion import REPEATS
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import VictimOptions
@@ -111,7 +112,10 @@ class ServedVictim(BlackBoxVictim):
             logits[blocked] = self._certain_of(self._detected[0], logits.shape[1])
         # Until the goal is known, a block may yet turn out to be a catch.
         undecided = blocked if self._detected is None else []
-        self._count_refusals(texts[at] for at in _refused(logits) if at not in undecided)
+        too_long = [at for at, answer in enumerate(answers) if answer.too_long]
+        logits[too_long] = TOO_LONG
+        refused = set(_refused(logits)).difference(undecided, too_long)
+        self._count_refusals(texts[at] for at in sorted(refused))
         return logits
 
     def _is_answered_now(self, text: ModelInput) -> bool:
@@ -133,7 +137,9 @@ class ServedVictim(BlackBoxVictim):
         for answer in answers:
             if answer.top_name and self._scale is None:
                 self._top_names[int(np.argmax(answer.row))] = answer.top_name
-            if answer.refusal and self._last_refusal is None and not answer.blocked:
+            if answer.too_long and self._last_refusal is None:
+                logger.warning("The server refuses long texts, so an edit that long fools nobody.")
+            elif answer.refusal and self._last_refusal is None and not answer.blocked:
                 logger.warning("The server's answer %r is no class.", answer.refusal[:80])
             self._last_refusal = answer.refusal or self._last_refusal
         return [read_row(answer.row) for answer in answers]
@@ -176,11 +182,7 @@ class ServedVictim(BlackBoxVictim):
 
     def _check_same_model(self, cache: AnswerCache, samples: Sequence[ModelInput]) -> None:
         stored = {text: self._server.cached_answer(text) for text in (*samples, *cache.sample())}
-        earlier = {
-            text: answer
-            for text, answer in stored.items()
-            if answer and (answer.blocked or not answer.confirmed)
-        }
+        earlier = {text: answer for text, answer in stored.items() if answer and answer.is_verdict}
         texts = list(earlier)
 
         def ask() -> np.ndarray:
@@ -195,12 +197,12 @@ class ServedVictim(BlackBoxVictim):
             raise cache.refusal(f"another model than the one now at {self._server.address.shown}")
 
     def _outcomes(self, answers: Sequence[Answer], texts: Sequence[ModelInput]) -> np.ndarray:
-        """Returns each class's probability, and in a last column whether the text was blocked."""
+        """Returns each class's probability, and in a last column whether the text was kept out."""
         logits = self._read(self._rows(answers), texts)
         probabilities = expit(logits) if self.multi_label else softmax(logits, axis=1)
-        blocked = np.array([answer.blocked for answer in answers])
-        probabilities[blocked] = 0
-        return np.column_stack([probabilities, blocked])
+        kept_out = np.array([answer.blocked or answer.too_long for answer in answers])
+        probabilities[kept_out] = 0
+        return np.column_stack([probabilities, kept_out])
 
 
 def answers_as_before(earlier: np.ndarray, ask: Callable[[], np.ndarray], rounding: float) -> bool:

@@ -25,6 +25,13 @@ class Answer(NamedTuple):
     """Whether the refusal came from a provider's content filter."""
     confirmed: bool = False
     """Whether the server was seen to answer another text after this refusal."""
+    too_long: bool = False
+    """Whether the server refused this text, sent by itself, for its length."""
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether results rest on this stored answer, so that a restart should check it."""
+        return self.blocked or self.too_long or not self.confirmed
 
 
 class Protocol(ABC):
