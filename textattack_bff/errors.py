@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Something that the user can put right. The message is one line and names the cause."""
 
 
+class DoesNotApply(InputError):
+    """A space cannot be used on this data or model. A run leaves such a default space out."""
+
+
 def first_line(error: BaseException) -> str:
     """Returns a library's complaint, cut to fit inside a one-line message."""
     lines = str(error).strip().splitlines()

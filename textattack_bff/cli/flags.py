@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any, cast
 
 from textattack_bff.goals.options import COMBINATIONS, DEFAULT_THRESHOLD, GoalKeywords, GoalOptions
+from textattack_bff.space.named import SPACES
 from textattack_bff.space.options import FILTER_NAMES, SpaceKeywords, SpaceOptions, each_space
 
 SPACE_FLAGS = tuple(field.name for field in fields(SpaceOptions))
@@ -97,8 +98,9 @@ def add_space_flags(parser: ArgumentParser) -> None:
         "--space",
         nargs="+",
         metavar="NAME",
-        help="strict (the paper's synonyms, and the default), natural (synonyms that read well), "
-        "typos, disguise, appended, or a .json file of replacements; several, except on attack",
+        help=f"from {', '.join(SPACES)}, or a .json file of replacements; several, except on "
+        "attack; by default strict, but for robustness characters and disguise, and with --detect "
+        "also restyled, padding, overflow and mixed",
     )
     group.add_argument(
         "--synonyms", help="counterfitted (the paper's, and the default), wordnet, or a JSON file"
@@ -115,7 +117,18 @@ def add_space_flags(parser: ArgumentParser) -> None:
         "--max-swaps",
         type=int,
         metavar="N",
-        help="at most this many words change, in place of the default share; 5 for appended",
+        help="at most this many edited words and added sentences, in place of the default limits",
+    )
+    group.add_argument(
+        "--max-input-length",
+        type=int,
+        metavar="CHARACTERS",
+        help="your service refuses a longer text, so no space has one",
+    )
+    group.add_argument(
+        "--padding-from",
+        metavar="FILE",
+        help="harmless sentences for padding and overflow, one on each line",
     )
     group.add_argument(
         "--protect",

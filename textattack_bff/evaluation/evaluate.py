@@ -62,10 +62,12 @@ def evaluate_robustness(
     """
     stopper = Stopper(time_limit, max_queries)
     parameters = list(inspect.signature(evaluate_robustness).parameters)
-    goal, spaces = goal_and_spaces(keywords, parameters)
+    plan = make_plan(attacks, query_budget, random_seed, compare)
+    kept_in = Path(output_dir).expanduser() if output_dir else None
+    goal, spaces = goal_and_spaces(keywords, parameters, attacks, kept_in)
     seed = random_seed if shuffle else None
     settings = Settings(
-        make_plan(attacks, query_budget, random_seed, compare),
+        plan,
         goal,
         spaces,
         Selection(num_examples, num_examples_offset, seed, filter_by_labels),
@@ -77,12 +79,14 @@ def evaluate_robustness(
     require_all_ranks()
     if output_dir is None and processes().num_processes > 1:
         raise InputError("several processes need an output_dir that they share")
+    if processes().is_main_process:
+        logger.info(spaces.announcement())
     with refusing_together():
         source = load_source(
             dataset, text_columns, label_column, labelled=not goal.no_labels, encoding=encoding
         )
-    with nullcontext(output_dir) if output_dir else tempfile.TemporaryDirectory() as name:
-        folder = Path(name).expanduser()
+    with nullcontext(kept_in) if kept_in else tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         summary = settings.run(model, source, folder, stopper)
         result = RobustnessResult(summary, folder)
     if stopper.halt:

@@ -1,7 +1,7 @@
 """Attacks a single text, and shows the words that changed."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -29,7 +29,7 @@ Text = str | tuple[str, ...]
 
 _MEANINGS = {
     "misclassified": "the model is wrong on the original",
-    "proven": "no text in the space changes the answer",
+    "proven": "no text in {space} ({limit}) changes the answer",
     "unbroken": "no attack changed the answer, but some texts are untried",
     "skipped": "the goal leaves such a text alone",
 }
@@ -57,41 +57,39 @@ class TextResult:
     """Of a text that held, the words that were left alone as markup, code or addresses."""
     space: str
     """Of several, the one in which the text fared worst. The result is that one's."""
+    limit: str
+    """That space's limit, in words."""
     spaces: dict[str, "TextResult"]
     """Each space's own result, if there were several."""
+    left_out: dict[str, str]
+    """The reason for each default space that cannot apply to this text or model."""
 
     def __repr__(self) -> str:
-        return "\n".join(
-            line
-            for verdict, result in self._sections()
-            for line in [printable(verdict), *result._texts(edited_line)]
-        )
+        return "\n".join(self._lines(printable, edited_line))
 
     def _repr_html_(self) -> str:
         # The classes keep Jupyter from typesetting what stands between two dollar signs.
         opening = '<p class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap">'
-        return "".join(
-            f"{opening}{line}</p>"
-            for verdict, result in self._sections()
-            for line in [visible_html(verdict), *result._texts(edited_html)]
-        )
+        return "".join(f"{opening}{line}</p>" for line in self._lines(visible_html, edited_html))
 
-    def _sections(self) -> list[tuple[str, "TextResult"]]:
-        """A text that was not attacked fares the same in every space."""
-        if not self.spaces or self.status in ("misclassified", "skipped"):
-            return [(self._verdict(), self)]
-        return [(f"{name}, {part._verdict()}", part) for name, part in self.spaces.items()]
+    def _lines(
+        self, shown: Callable[[str], str], edited: Callable[[str, str, Swaps], str]
+    ) -> Iterator[str]:
+        # A text that was not attacked fares the same in every space.
+        is_single = not self.spaces or self.status in ("misclassified", "skipped")
+        for name, part in {"": self}.items() if is_single else self.spaces.items():
+            yield shown(f"{name}, {part._verdict()}" if name else part._verdict())
+            yield from (edited(text, column, part.swaps) for column, text in part.columns.items())
+        yield from (shown(f"{name}, left out: {why}") for name, why in self.left_out.items())
 
     def _verdict(self) -> str:
         if self.status == "broken":
             rate = f", in {self.adversarial_rate:.0%} of the tries" * (self.adversarial_rate != 1)
             return f"broken: {self.prediction} → {self.adversarial_prediction}{rate}"
         meaning = CAUSES[self.untested_because] if self.untested_because else _MEANINGS[self.status]
+        meaning = meaning.format(space=self.space, limit=self.limit)
         left_alone = f"; left alone: {', '.join(self.protected)}" if self.protected else ""
         return f"{self.status} ({self.prediction}): {meaning}{left_alone}"
-
-    def _texts(self, edited: Callable[[str, str, Swaps], str]) -> list[str]:
-        return [edited(text, column, self.swaps) for column, text in self.columns.items()]
 
 
 def attack_text(
@@ -112,28 +110,30 @@ def attack_text(
     are those of `evaluate_robustness`.
     """
     parameters = list(inspect.signature(attack_text).parameters)
-    goal, spaces = goal_and_spaces({"no_labels": label is None, **keywords}, parameters)
+    plan = make_plan(attacks, query_budget, random_seed, compare=False)
+    goal, spaces = goal_and_spaces({"no_labels": label is None, **keywords}, parameters, attacks)
     if isinstance(text, list):
         raise InputError(
             "attack_text takes one text, or a tuple for a pair; use evaluate_robustness"
         )
-    plan = make_plan(attacks, query_budget, random_seed, compare=False)
     source = load_source([(text, label)], labelled=not goal.no_labels)
     settings = Settings(plan, goal, spaces, Selection(), label_names, normalize=normalize)
     ensembles, task = settings.prepare(settings.victim(model), source)
-    by_space = {
-        name: ensemble.finished(one(ensemble.results(task.examples.usable)))
-        for name, ensemble in ensembles.items()
-    }
+    by_space, limits = {}, {}
+    for name, ensemble in ensembles.items():
+        with spaces.unless_left_out(name):
+            by_space[name] = ensemble.finished(one(ensemble.results(task.examples.usable)))
+            limits[name] = ensemble.builder.limit_in_words()
     worst = worst_result(by_space)
     if worst.status == UNUSABLE:
         raise InputError(f"the text {NO_ANSWER}")
-    parts = {name: _named(result, name, task.label_names) for name, result in by_space.items()}
-    whole = _named(worst, str(worst.space), task.label_names)
-    return replace(whole, spaces=parts) if len(parts) > 1 else whole
+    names = task.label_names
+    parts = {name: _named(result, name, limits[name], names) for name, result in by_space.items()}
+    whole = _named(worst, str(worst.space), limits[str(worst.space)], names)
+    return replace(whole, spaces=parts if len(parts) > 1 else {}, left_out=spaces.left_out or {})
 
 
-def _named(result: ExampleResult, space: str, label_names: Sequence[str]) -> TextResult:
+def _named(result: ExampleResult, space: str, limit: str, label_names: Sequence[str]) -> TextResult:
     fooled_as = result.adversarial_prediction
     return TextResult(
         status=result.status,
@@ -147,5 +147,7 @@ def _named(result: ExampleResult, space: str, label_names: Sequence[str]) -> Tex
         adversarial_rate=result.adversarial_rate,
         protected=result.protected,
         space=space,
+        limit=limit,
         spaces={},
+        left_out={},
     )

@@ -70,7 +70,7 @@ def _check_swaps_exist(ensemble: Ensemble, examples: Sequence[Example]) -> None:
     sample, victim, empty = examples[:_SAMPLE], ensemble.victim, {}
     for example in sample:
         unjudged = ensemble.builder.proposed(example.columns, ensemble.column)
-        if not victim.reading.visible(unjudged).positions:
+        if victim.reading.visible(unjudged).size(at_most=2) == 1:
             empty[example.id] = cause_of(unjudged)
     if not empty:
         return

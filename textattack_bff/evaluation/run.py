@@ -1,8 +1,7 @@
 """One robustness run, from checked examples to the three output files."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from textattack_bff.digests import rows_digest
 from textattack_bff.errors import InputError, option
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
 from textattack_bff.evaluation.attacks.rounds import Rounds, SpaceRun, in_random_order
+from textattack_bff.evaluation.chosen_spaces import ChosenSpaces
 from textattack_bff.evaluation.folder.continuing import Claim, Manifest, claim_folder
 from textattack_bff.evaluation.folder.run_folder import RunFolder
 from textattack_bff.evaluation.preflight import check_before_attacking, plain_flag_rate
@@ -37,6 +37,7 @@ class Run:
     """Attacks the task's examples in each space. `ensembles` has each space's by its name."""
 
     ensembles: Mapping[str, Ensemble]
+    chosen: ChosenSpaces
     task: Task
     source: Source
     folder: RunFolder
@@ -53,7 +54,7 @@ class Run:
                 self._take_folders(claims)
                 self.folder.write_originals(originals)
                 _report_unusable(self.task.examples.unusable)
-        claims = from_main(claims)
+        claims, self.chosen.left_out = from_main((claims, self.chosen.left_out))
         with refusing_together():
             for claim in claims.values():
                 claim.folder.check_shared()
@@ -66,12 +67,12 @@ class Run:
             results: dict[str, RunResults] = {}
             for name, space in spaces.items():
                 setup = self._setup(space.ensemble, claims[name].manifest)
-                with self._naming(name):
+                with self.chosen.unless_left_out(name):
                     results[name] = space_results(rounds, space, self.task, setup)
             worst = worst_results(results, self._first.plan, self.task)
             with refusing_together():
                 if processes().is_main_process:
-                    self._write({spaces[name].folder: results[name] for name in spaces}, worst)
+                    self._write({spaces[name].folder: results[name] for name in results}, worst)
         return worst.summary
 
     @property
@@ -101,16 +102,18 @@ class Run:
             "compare": first.plan.compare,
         }
         claims = {}
-        for name, folder in self.folder.for_spaces(list(self.ensembles)).items():
+        several = len(self.chosen.options) > 1
+        for name, folder in self.folder.for_spaces(list(self.ensembles), several).items():
             ensemble = self.ensembles[name]
             manifest = Manifest(
-                identity | ensemble.builder.identity(), first.plan, self.model_version
+                identity | ensemble.builder.identity(), first.plan, self.model_version, name
             )
             claims[name] = claim_folder(folder, manifest, ensemble, usable)
         for name, claim in claims.items():
             goes_on = claim.stored is not None and not claim.starts_over
-            with self._naming(name):
+            with self.chosen.unless_left_out(name):
                 check_before_attacking(self.ensembles[name], self._examples, goes_on)
+        claims = {n: claim for n, claim in claims.items() if n not in (self.chosen.left_out or ())}
         rates = [claim.manifest.plain_flag_rate for claim in claims.values()]
         rate = next((rate for rate in rates if rate is not None), None)
         if rate is None:
@@ -121,7 +124,7 @@ class Run:
 
     def _take_folders(self, claims: Mapping[str, Claim]) -> None:
         if any(claim.folder.path != self.folder.path for claim in claims.values()):
-            self.folder.mark_as_several()
+            self.folder.mark_as_several(list(claims), self.chosen.left_out)
         if any(claim.starts_over for claim in claims.values()):
             logger.warning(
                 "This model cannot be hashed, so the stored survivors are attacked again. To keep "
@@ -145,6 +148,7 @@ class Run:
             **facts,
             model_version=self.model_version,
             arguments=self.arguments,
+            left_out=dict(self.chosen.left_out or {}),
             versions={name: ", ".join(versions) for name, versions in manifest.versions.items()},
             plain_flag_rate=manifest.plain_flag_rate,
             model_name=victim.name,
@@ -167,16 +171,6 @@ class Run:
         for folder, results in by_folder.items():
             if results.summary.coverage.complete:
                 folder.compact()
-
-    @contextmanager
-    def _naming(self, space: str) -> Iterator[None]:
-        """Makes a refusal say which of several spaces it is about."""
-        try:
-            yield
-        except InputError as error:
-            if len(self.ensembles) == 1:
-                raise
-            raise InputError(f"in the space {space}, {error}") from error
 
 
 def _run_rounds(rounds: Rounds, claims: Sequence[Claim]) -> None:

@@ -13,6 +13,7 @@ from textattack_bff.data.sources import Source
 from textattack_bff.errors import check_keywords
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
 from textattack_bff.evaluation.attacks.plan import Plan
+from textattack_bff.evaluation.chosen_spaces import ChosenSpaces, choose_spaces
 from textattack_bff.evaluation.folder.run_folder import RunFolder
 from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.evaluation.run import Run
@@ -21,9 +22,10 @@ from textattack_bff.evaluation.stopping import Stopper
 from textattack_bff.files import sole_use
 from textattack_bff.goals.options import GoalKeywords, GoalOptions
 from textattack_bff.runs.processes import processes, refusing_together
+from textattack_bff.runs.target import target_of
 from textattack_bff.runs.task import Task, announce_column, set_task
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.options import SpaceKeywords, SpaceOptions, each_space
+from textattack_bff.space.options import SpaceKeywords
 from textattack_bff.victim.base import KnownLogits, Victim
 from textattack_bff.victim.kinds import victim_of
 
@@ -35,20 +37,24 @@ class AttackKeywords(GoalKeywords, SpaceKeywords, total=False):
 
 
 def goal_and_spaces(
-    keywords: Mapping[str, Any], others: Sequence[str] = ()
-) -> tuple[GoalOptions, dict[str, SpaceOptions]]:
+    keywords: Mapping[str, Any],
+    others: Sequence[str],
+    attacks: str | Sequence[str],
+    output_dir: Path | None = None,
+) -> tuple[GoalOptions, ChosenSpaces]:
     """Splits the keywords. `others` are the caller's own, which a mistyped one may have meant."""
     check_keywords(keywords, [*AttackKeywords.__annotations__, *others])
-    goal = {name: v for name, v in keywords.items() if name in GoalKeywords.__annotations__}
-    space = {name: value for name, value in keywords.items() if name not in goal}
-    return GoalOptions(**goal), each_space(space)
+    given = {name: v for name, v in keywords.items() if name in GoalKeywords.__annotations__}
+    space = {name: value for name, value in keywords.items() if name not in given}
+    goal = GoalOptions(**given)
+    return goal, choose_spaces(space, attacks, goal, output_dir)
 
 
 @dataclass(frozen=True)
 class Settings:
     plan: Plan
     goal: GoalOptions
-    spaces: Mapping[str, SpaceOptions]
+    spaces: ChosenSpaces
     selection: Selection
     label_names: str | Sequence[str] | None = None
     model_batch_size: int | None = None
@@ -66,7 +72,9 @@ class Settings:
         self, victim: Victim, source: Source, originals: KnownLogits | None = None
     ) -> tuple[dict[str, Ensemble], Task]:
         """Returns each space's ensemble by name, and the task that they share."""
-        builders = {name: SpaceBuilder(options) for name, options in self.spaces.items()}
+        options = self.spaces.options
+        # Those that need no model come first, so that a bad dictionary is refused at once.
+        builders = {n: SpaceBuilder(options[n]) for n in options if not options[n].needs_target}
         victim.move_to(processes().device)
         task = set_task(victim, source, self.goal, self.selection, self.label_names, originals)
         plan = self.plan.for_model(victim.labels_only)
@@ -74,17 +82,21 @@ class Settings:
             victim.check_gradients()
         elif "gradient" in plan.attacks and victim.gradients is None:
             logger.info("This model gives no gradients, so only the black-box attacks run.")
-        column = announce_column(source, next(iter(self.spaces.values())).attack_column)
-        ensembles = {
-            name: Ensemble(victim, task.goal, builder, column, plan)
-            for name, builder in builders.items()
-        }
+        column = announce_column(source, next(iter(options.values())).attack_column)
+        target = target_of(victim, task.goal, source.column_lengths, originals)
+        ensembles = {}
+        for name in options:
+            with self.spaces.unless_left_out(name):
+                builder = builders.get(name) or SpaceBuilder(options[name], target=target)
+                ensembles[name] = Ensemble(victim, task.goal, builder, column, plan)
         return ensembles, task
 
     def run(self, model: Any, source: Source, path: Path, stopper: Stopper) -> Summary:
         with refusing_together():
             victim = self.victim(model)
-        most = most_queries(self.plan, len(self.spaces), self.selection, len(source))
+        most = most_queries(
+            self.plan, list(self.spaces.options.values()), self.selection, len(source)
+        )
         folder = RunFolder(path)
         with ExitStack() as stack:
             # The lock comes before any query, since a second run would pay for each one again.
@@ -97,5 +109,14 @@ class Settings:
                 ensembles, task = self.prepare(victim, source, originals)
             # An empty one is most likely a variable that was not set.
             version = str(self.model_version or "").strip() or None
-            run = Run(ensembles, task, source, folder, self.goal.no_labels, version, self.arguments)
+            run = Run(
+                ensembles,
+                self.spaces,
+                task,
+                source,
+                folder,
+                self.goal.no_labels,
+                version,
+                self.arguments,
+            )
             return run.go_on(originals, stopper)

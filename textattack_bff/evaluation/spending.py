@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from textattack_bff.data.selection import Selection
@@ -13,6 +13,8 @@ from textattack_bff.runs.identity import differences
 from textattack_bff.runs.processes import processes, refusing_together
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.search.second_opinion import REPEATS
+from textattack_bff.space.lists import MAX_SENTENCES
+from textattack_bff.space.options import SpaceOptions
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.meter import Meter
 
@@ -24,13 +26,17 @@ _CONFIRMED = 4
 """So many texts of a search get a second opinion: its best of each round, or its successes."""
 
 
-def most_queries(plan: Plan, spaces: int, selection: Selection, rows: int) -> float:
+def most_queries(
+    plan: Plan, spaces: Sequence[SpaceOptions], selection: Selection, rows: int
+) -> float:
     """Returns the cost if every black-box search used its whole budget on every example."""
     searches = [name for name in plan.attacks if not SEARCHES[name].needs_gradients]
     # Among others, `exhaustive` runs only where the whole space fits one budget, and runs alone.
     if len(searches) > 1 and "exhaustive" in searches and not plan.compare:
         searches.remove("exhaustive")
-    return most_for(rows_of(selection, rows) * spaces * len(searches), plan.query_budget)
+    sentences = MAX_SENTENCES if any(options.needs_target for options in spaces) else 0
+    runs = rows_of(selection, rows) * len(spaces) * len(searches)
+    return sentences + most_for(runs, plan.query_budget)
 
 
 def rows_of(selection: Selection, rows: int) -> int:

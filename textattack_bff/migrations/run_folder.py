@@ -41,6 +41,11 @@ def upgraded_manifest(manifest: JsonObject, folder: Path, builder: SpaceBuilder)
     }
 
 
+def space_of_released_run(folder: Path) -> str:
+    """Returns the name of a run's one space, which earlier releases wrote only into its summary."""
+    return str(_summary(folder).get("space", "strict"))
+
+
 def upgraded_row(row: JsonObject) -> JsonObject | None:
     """Returns a journal's row in today's format, or None if its example must be attacked anew."""
     if "progress" not in row:

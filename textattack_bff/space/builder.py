@@ -1,9 +1,11 @@
 """Turns texts into spaces, from the store where it has them and else through the filters."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,10 @@ from textattack_bff.digests import digest
 from textattack_bff.errors import InputError, option
 from textattack_bff.paths import cache_folder
 from textattack_bff.space.candidates import Candidates, in_batches, judge_wholly
+from textattack_bff.space.edits.overflow import Overflow
 from textattack_bff.space.edits.own import own_row
-from textattack_bff.space.edits.proposers import Proposer
+from textattack_bff.space.edits.proposers import Placer, Proposer
+from textattack_bff.space.edits.respelling import Respeller
 from textattack_bff.space.filters.models import knows_only_english
 from textattack_bff.space.filters.question_words import QuestionWordFilter
 from textattack_bff.space.graphs.constrained import ConstrainedSpace
@@ -29,8 +33,9 @@ from textattack_bff.space.positions import (
 )
 from textattack_bff.space.space import EditKind, Position, Space
 from textattack_bff.space.store import SpaceStore
+from textattack_bff.space.target import BLACK_BOX, Target
 from textattack_bff.text import language
-from textattack_bff.text.words import SPLITTER, Phrases, SplitText, Swap, check_length, folded
+from textattack_bff.text.words import SPLITTER, SplitText, Swap, check_length, folded
 
 Columns = Mapping[str, str]
 _Source = Callable[[SplitText], Iterable[Swap]]
@@ -64,10 +69,13 @@ def column_of(columns: Columns, wanted: str | None) -> str:
 class SpaceBuilder:
     """Builds the space of any text, for one set of options."""
 
-    def __init__(self, options: SpaceOptions, named: NamedSpace | None = None) -> None:
+    def __init__(
+        self, options: SpaceOptions, named: NamedSpace | None = None, target: Target = BLACK_BOX
+    ) -> None:
         """`named` stands in for the row that the options name."""
         self.options = options
-        self._named = named or SPACES.get(options.name) or own_row(options.space)
+        named = named or SPACES.get(options.name) or own_row(options.space)
+        self._named = named.for_guard if target.is_guard and named.for_guard else named
         self.limit = self._named.limit(options)
         self.markup = self._named.markup
         self.filters = self._named.filters(options)
@@ -78,15 +86,17 @@ class SpaceBuilder:
         self.proposers = self._named.proposers(options)
         kinds = {proposer.kind for proposer in self.proposers.values()}
         self._kind = kinds.pop() if len(kinds) == 1 else EditKind.CUSTOM
-        self._protected = Phrases(options.protected_terms)
+        self._placers = self._named.placers(options, target)
         filters = json.dumps({name: rule.identity() for name, rule in self.filters.items()})
         self._filtered_fingerprint = _fingerprint(
-            tuple(self.proposers.items()), filters, self.markup.version
+            (*self.proposers.items(), *self._placers.items()), filters, self.markup.version
         )
         self.fingerprint = self._filtered_fingerprint
         # Only when they are set, so that a run from before these settings is still recognised.
         if self.limit.max_swaps or options.protected_terms:
             self.fingerprint = digest([self.fingerprint, self.limit.max_swaps, self._terms])
+        if options.max_input_length:
+            self.fingerprint = digest([self.fingerprint, options.max_input_length])
 
     def identity(self) -> dict[str, Any]:
         """Returns all that decides the spaces, under names that a message can show."""
@@ -96,6 +106,7 @@ class SpaceBuilder:
             "space_fingerprint": self.fingerprint,
             "max_rate": self.limit.max_rate,
             "max_swaps": self.limit.max_swaps,
+            "max_input_length": self.options.max_input_length,
             "protect": self._terms,
         }
 
@@ -106,11 +117,30 @@ class SpaceBuilder:
             "synonyms": Path(self.options.synonyms).name if self._named.uses_synonyms else None,
             "space_filters": list(self.filters),
             "max_swaps": self.limit.max_swaps,
+            "limit": self.limit_in_words(),
             "protect": self._terms,
         }
 
+    def limit_in_words(self) -> str:
+        overflow = self._placers.get("overflow")
+        if isinstance(overflow, Overflow):
+            limit = overflow.limit_in_words()
+        else:
+            limit = self.limit.in_words(self._named.unit)
+        longest = self.options.max_input_length
+        return f"{limit}, within {longest:,} characters" if longest else limit
+
+    def kind_of(self, position: Position, replacement: str) -> str:
+        """Returns what sort of edit this is, in plain words."""
+        respellers = [part for part in self.proposers.values() if isinstance(part, Respeller)]
+        parts: list[Respeller | Placer] = [*respellers, *self._placers.values()]
+        kinds = (part.kind_of(position, replacement) for part in parts)
+        return next(filter(None, kinds), self._named.edits)
+
     def unfiltered(self) -> "SpaceBuilder":
         """Returns a builder that applies no filter, and so loads no model and stores nothing."""
+        if self._placers:
+            return self
         no_rules = replace(self._named, filters=no_filters, keeps_question_words=False)
         return SpaceBuilder(self.options, no_rules)
 
@@ -188,14 +218,24 @@ class SpaceBuilder:
         text = SplitText(columns[column], self.markup.plain_view(columns[column]))
         foreign = self.foreign_language(text.text)
         limit = self.limit.for_words(len(text))
-        blank = Space(dict(columns), column, (), len(text), limit, foreign_language=foreign)
-        if foreign:
+        blank = Space(
+            dict(columns),
+            column,
+            (),
+            len(text),
+            limit,
+            foreign_language=foreign,
+            caps=self.limit.caps(len(text)),
+            max_length=self.options.max_input_length or math.inf,
+            is_wide=self._named.is_wide,
+        )
+        if foreign or blank.is_too_long:
             return Candidates(blank, tuple, self._kind, {}, self.store, "")
         filters = dict(self.filters)
         if self._has_question(columns):
             questions = tuple(columns[name] for name in columns if name != column)
             filters = {"question words": QuestionWordFilter(questions), **filters}
-        protected = offsets_under(self._protected, text)
+        protected = offsets_under(self.options.protected_phrases, text)
         key = self._key(columns, column, protected) if filters else ""
         on_demand = bool(self.filters) and len(text) >= LEAST_WORDS
         sources = [proposer.propose for proposer in self.proposers.values()]
@@ -208,6 +248,9 @@ class SpaceBuilder:
     def _positions(
         self, sources: Sequence[_Source], text: SplitText, protected: set[int], limit: int
     ) -> tuple[Position, ...]:
+        if self._placers:
+            placed = (at for placer in self._placers.values() for at in placer.positions(text))
+            return tuple(sorted(placed, key=attrgetter("start", "end")))
         swaps = (swap for propose in sources for swap in propose(text))
         positions = positions_of(unprotected(swaps, protected), text.text, self._kind)
         if not self._named.repeats_positions:
@@ -232,7 +275,7 @@ class SpaceBuilder:
 # A dictionary takes longer to hash than a text does to attack.
 @lru_cache(maxsize=8)
 def _fingerprint(
-    proposers: tuple[tuple[str, Proposer], ...], filters_as_json: str, markup_version: int
+    proposers: tuple[tuple[str, Proposer | Placer], ...], filters_as_json: str, markup_version: int
 ) -> str:
     return digest(
         {

@@ -9,8 +9,9 @@ from typing import Any, TypedDict
 
 from textattack_bff.errors import InputError, option
 from textattack_bff.space.filters import DEFAULT_ENCODER
+from textattack_bff.space.lists import Terms, padding_sentences, protected_terms
 from textattack_bff.space.named import SPACES
-from textattack_bff.space.protected import Terms, protected_terms
+from textattack_bff.text.words import Phrases
 
 SPACE_NAMES = SPACES.keys()
 CUSTOM = "custom"
@@ -27,7 +28,9 @@ class SpaceKeywords(TypedDict, total=False):
     space_filters: str | Sequence[str] | None
     max_rate: float | None
     max_swaps: int | None
+    max_input_length: int | None
     protect: Terms | None
+    padding_from: str | os.PathLike[str] | None
     encoder: str
     attack_column: str | None
     space_store: str | os.PathLike[str] | None
@@ -47,6 +50,9 @@ class SpaceOptions:
     """A name, or the user's own space in one of the forms of `space/edits/own.py`."""
     max_swaps: int | None = None
     protect: Terms | None = None
+    max_input_length: int | None = None
+    """The user's service refuses a text of more characters, so no member has more."""
+    padding_from: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         first, *others = _listed_spaces(self.space)
@@ -59,12 +65,11 @@ class SpaceOptions:
             raise InputError(
                 f"{option('max_rate')} must be above 0 and at most 1, not {self.max_rate}"
             )
-        if self.max_swaps is not None:
-            if not isinstance(self.max_swaps, Integral) or self.max_swaps < 1:
-                raise InputError(
-                    f"{option('max_swaps')} must be a whole number from 1, not {self.max_swaps!r}"
-                )
-            object.__setattr__(self, "max_swaps", int(self.max_swaps))
+        for name in ("max_swaps", "max_input_length"):
+            if (count := getattr(self, name)) is not None:
+                if not isinstance(count, Integral) or count < 1:
+                    raise InputError(f"{option(name)} must be a whole number from 1, not {count!r}")
+                object.__setattr__(self, name, int(count))
         if isinstance(self.protect, Iterator):  # A copy of these options reads it again.
             object.__setattr__(self, "protect", tuple(self.protect))
         if unknown := self._listed_filters() - set(FILTER_NAMES):
@@ -72,16 +77,29 @@ class SpaceOptions:
                 f"unknown space filter {min(unknown)!r}; "
                 f"choose from {','.join(FILTER_NAMES)}, or none"
             )
-        _ = self.protected_terms  # Refuses a file that cannot be read now.
+        _ = self.protected_terms, self.own_padding  # Refuses a file that cannot be read now.
 
     @property
     def name(self) -> str:
         """The space's name, which is short and safe as a folder's name."""
         return self.space if isinstance(self.space, str) and self.space in SPACES else CUSTOM
 
+    @property
+    def needs_target(self) -> bool:
+        """Whether the space depends on the model and the goal that it is used against."""
+        return self.name in SPACES and SPACES[self.name].needs_target
+
     @cached_property
     def protected_terms(self) -> tuple[str, ...]:
         return () if self.protect is None else protected_terms(self.protect)
+
+    @cached_property
+    def protected_phrases(self) -> Phrases:
+        return Phrases(self.protected_terms)
+
+    @cached_property
+    def own_padding(self) -> tuple[str, ...]:
+        return () if self.padding_from is None else padding_sentences(self.padding_from)
 
     def _listed_filters(self) -> set[str]:
         given = FILTER_NAMES if self.space_filters is None else self.space_filters

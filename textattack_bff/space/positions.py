@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from textattack_bff.errors import InputError, option
+from textattack_bff.errors import DoesNotApply, option
 from textattack_bff.space.space import EditKind, Position
 from textattack_bff.text.words import Phrases, SplitText, Swap
 
@@ -35,7 +35,7 @@ def positions_of(swaps: Iterable[Swap], text: str, kind: EditKind) -> tuple[Posi
 
 def check_options(count: int) -> None:
     if count > MAX_OPTIONS:
-        raise InputError(
+        raise DoesNotApply(
             f"a text has more than {MAX_OPTIONS:,} options in this space, which is the limit; "
             f"cut it to what the model reads, or choose a smaller {option('space')}"
         )

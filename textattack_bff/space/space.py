@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -41,10 +42,38 @@ class Limit(NamedTuple):
 
     max_rate: float | None = None
     max_swaps: int | None = None
+    additions: int = 0
+    """How many additions it may have beside its share of the words. `max_swaps` counts them."""
 
     def for_words(self, words: int) -> int:
-        by_rate = None if self.max_rate is None else swap_limit(words, self.max_rate)
+        rate = self.max_rate
+        by_rate = None if rate is None else swap_limit(words, rate) + self.additions
         return min(bound for bound in (by_rate, self.max_swaps) if bound is not None)
+
+    def in_words(self, unit: str) -> str:
+        """Says the limit. `unit` is what `max_swaps` counts, such as "edited word"."""
+        share = self.max_rate and f"{100 * self.max_rate:g}% of the words, rounded up"
+        if self.max_swaps is None:
+            return (
+                f"{share}, and {self.additions} added sentences" if self.additions else str(share)
+            )
+        plural = "s" * (self.max_swaps > 1)
+        count = f"{self.max_swaps} {unit}{plural}"
+        count += f" or added sentence{plural}" if self.additions else ""
+        return f"{count}, and at most {share}" if share else count
+
+    def caps(self, words: int) -> "Caps":
+        """Returns the separate limits, where a member has both edited words and additions."""
+        if self.max_rate is None or not self.additions:
+            return Caps()
+        return Caps(swap_limit(words, self.max_rate), self.additions)
+
+
+class Caps(NamedTuple):
+    """The most edits of each sort that a member may have, within its limit on all of them."""
+
+    edits: float = math.inf
+    additions: float = math.inf
 
 
 class EditKind(Enum):
@@ -75,22 +104,20 @@ class _PositionFields(NamedTuple):
     start: int
     end: int
     word: str
-    replacements: tuple[str, ...]
+    replacements: Sequence[str]
 
 
 class Position(_PositionFields):
     """A stretch of the original text and what may replace it. It unpacks without its `kind`."""
 
     kind: EditKind
-    cost = 1
-    """How much of the space's limit an edit here uses up."""
 
     def __new__(
         cls,
         start: int,
         end: int,
         word: str,
-        replacements: tuple[str, ...],
+        replacements: Sequence[str],
         kind: EditKind = EditKind.CUSTOM,
     ) -> Self:
         position = super().__new__(cls, start, end, word, replacements)
@@ -143,6 +170,31 @@ class Site(_SiteFields):
         return variety(len(self.words) - 1) < 1
 
 
+class Room(NamedTuple):
+    """What a node has left of its space's limits."""
+
+    swaps: int
+    edits: float
+    additions: float
+    characters: float
+    """It may fall below 0 on the way to a member, since a later edit can shorten the text."""
+
+    def is_open(self, position: Position) -> bool:
+        is_addition = position.kind is EditKind.ADDITION
+        return self.swaps > 0 and (self.additions if is_addition else self.edits) > 0
+
+    def fits(self, position: Position, word: str) -> bool:
+        return self.is_open(position) and len(word) - len(position.word) <= self.characters
+
+    def after(self, position: Position, length: int) -> "Room":
+        """Returns what is left once a replacement of this length stands at the position."""
+        swaps, edits, additions, characters = self
+        characters -= length - len(position.word)
+        if position.kind is EditKind.ADDITION:
+            return Room(swaps - 1, edits, additions - 1, characters)
+        return Room(swaps - 1, edits - 1, additions, characters)
+
+
 @dataclass(frozen=True)
 class Space:
     """The edits of one text. A member is the text with any of them that fit in the limit.
@@ -156,39 +208,55 @@ class Space:
     positions: tuple[Position, ...]
     words: int
     max_swaps: int
-    """The limit on the total cost of a member's edits."""
+    """The most edits that a member may have."""
     removed: Mapping[str, int] = field(default_factory=dict)
     """How many of the dictionary's candidates each filter refused, in the order they ran."""
     foreign_language: str | None = None
     """The text's language, if it has no positions because the space is only for English."""
+    caps: Caps = Caps()  # noqa: RUF009
+    max_length: float = math.inf
+    """The most characters that a member may have in the column that changes."""
+    is_wide: bool = False
+    """Whether a position has hundreds of options, which are too many to list for every one."""
 
-    def room(self, node: Node) -> int:
-        """Returns how much of the limit is left after a node's edits."""
-        return self.max_swaps - sum(self.positions[index].cost for index, _ in node)
+    @property
+    def is_too_long(self) -> bool:
+        """Whether the user's service would refuse even the original."""
+        return len(self.columns[self.column]) > self.max_length
+
+    def room(self, node: Node) -> Room:
+        room = Room(self.max_swaps, *self.caps, self.max_length - len(self.columns[self.column]))
+        for index, word in node:
+            room = room.after(self.positions[index], len(word))
+        return room
 
     def open_positions(self, node: Node) -> list[int]:
         room, taken = self.room(node), dict(node)
-        if room <= 0:
+        if room.swaps <= 0:
             return []
         positions = enumerate(self.positions)
-        return [at for at, position in positions if at not in taken and position.cost <= room]
+        return [at for at, position in positions if at not in taken and room.is_open(position)]
 
     def options(self, node: Node, position: int) -> Sequence[str]:
-        if position in dict(node) or self.positions[position].cost > self.room(node):
+        room, place = self.room(node), self.positions[position]
+        if position in dict(node) or not room.is_open(place):
             return ()
-        return self.positions[position].replacements
+        if self.max_length == math.inf:
+            return place.replacements
+        return [word for word in place.replacements if room.fits(place, word)]
 
     def random_option(self, node: Node, position: int, rng: random.Random) -> str | None:
-        return rng.choice(self.positions[position].replacements)
+        words = self.options(node, position)
+        return rng.choice(words) if words else None
 
     def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
         chosen: dict[int, str] = {}
-        room = self.max_swaps
-        for position, word in swaps:
-            if not room:
+        room = self.room(ROOT)
+        for index, word in swaps:
+            if not room.swaps:
                 break
-            if position not in chosen and (cost := self.positions[position].cost) <= room:
-                chosen[position], room = word, room - cost
+            if index not in chosen and room.fits(position := self.positions[index], word):
+                chosen[index], room = word, room.after(position, len(word))
         return tuple(sorted(chosen.items()))
 
     def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
@@ -211,7 +279,7 @@ class Space:
                 0 <= index < len(self.positions) and word in self.positions[index].replacements
                 for index, word in node
             )
-            and self.room(node) >= 0
+            and (not node or min(self.room(node)) >= 0)
         )
 
     def has_withdrawn(self, node: Node) -> bool:
@@ -219,15 +287,19 @@ class Space:
 
     def size(self, at_most: int | None = None) -> int:
         """Returns the number of members, the original included, or `at_most` if there are more."""
-        total_cost = sum(position.cost for position in self.positions)
-        by_cost = [1] + [0] * min(self.max_swaps, total_cost)
+        ways, size = Counter([self.room(ROOT)]), 1
         for position in self.positions:
-            cost, options = position.cost, len(position.replacements)
-            for total in range(len(by_cost) - 1, cost - 1, -1):
-                by_cost[total] += by_cost[total - cost] * options
-            if at_most is not None and sum(by_cost) >= at_most:
+            if self.max_length == math.inf:
+                lengths = {0: len(position.replacements)}
+            else:
+                lengths = Counter(map(len, position.replacements))
+            for room, count in [(r, count) for r, count in ways.items() if r.is_open(position)]:
+                for length, options in lengths.items():
+                    ways[left := room.after(position, length)] += count * options
+                    size += count * options if left.characters >= 0 else 0
+            if at_most is not None and size >= at_most:
                 return at_most
-        return sum(by_cost)
+        return size
 
     def render(self, node: Node, mask: str = "[UNK]") -> dict[str, str]:
         """Returns the columns with a node's edits made."""

@@ -9,13 +9,13 @@ from textattack_bff.cli import flags, inputs
 from textattack_bff.cli.repeating import arguments_to_repeat
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.attacks.plan import make_plan
+from textattack_bff.evaluation.chosen_spaces import choose_spaces
 from textattack_bff.evaluation.report.terminal import print_summary
 from textattack_bff.evaluation.results.gate import Gate
 from textattack_bff.evaluation.settings import Settings
 from textattack_bff.evaluation.stopping import SIGNALS, Stopper
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.runs.processes import from_main, processes, refusing_together
-from textattack_bff.space.options import each_space
 from textattack_bff.victim.meter import SERVER_FAILURE
 
 
@@ -23,10 +23,13 @@ def run(args: Namespace) -> None:
     stopper = Stopper(args.time_limit, args.max_queries)
     stamp = from_main(time.strftime("%Y-%m-%d-%H-%M-%S"))
     folder = Path(args.output_dir or f"outputs/robustness-{stamp}").expanduser()
+    plan = make_plan(args.attacks, args.query_budget, args.random_seed, args.compare)
+    goal = GoalOptions(**flags.goal_keywords(args))
+    spaces = choose_spaces(flags.space_keywords(args), args.attacks, goal, folder)
     settings = Settings(
-        make_plan(args.attacks, args.query_budget, args.random_seed, args.compare),
-        GoalOptions(**flags.goal_keywords(args)),
-        each_space(flags.space_keywords(args)),
+        plan,
+        goal,
+        spaces,
         inputs.selection_of(args),
         args.label_names,
         args.model_batch_size,
@@ -37,10 +40,12 @@ def run(args: Namespace) -> None:
     gate = Gate(args.fail_under, args.max_false_positive_rate)
     if args.max_false_positive_rate is not None and args.detect is None:
         raise InputError("--max-false-positive-rate needs --detect, the classes to flag")
+    is_main = processes().is_main_process
+    if is_main:
+        print(spaces.announcement(), flush=True)
     with refusing_together():
         source = inputs.load_data(args, labelled=not args.no_labels)
         model = inputs.load_model(args)
-    is_main = processes().is_main_process
     if is_main and not args.output_dir:
         print(f"To continue this run if it stops, add --output-dir {folder}", flush=True)
     summary = settings.run(model, source, folder, stopper)

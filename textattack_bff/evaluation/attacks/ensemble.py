@@ -141,7 +141,7 @@ class Ensemble:
                 covered = 2 * max(self.noise, progress.noise, trial.noise)
                 yield from trial.retry(NOISE_REACH * covered)
                 progress.noise_covered = covered
-            result = _with_status(result, trial)
+            result = _with_status(result, trial, self.builder)
         except NoAnswer:
             next_round, result = None, replace(result, status=UNUSABLE)
         candidates.save()
@@ -194,7 +194,7 @@ def _cost(pair: tuple[Entry, Candidates | None]) -> int:
     return pair[1].cost if pair[1] else 0
 
 
-def _with_status(result: ExampleResult, trial: Trial) -> ExampleResult:
+def _with_status(result: ExampleResult, trial: Trial, builder: SpaceBuilder) -> ExampleResult:
     name, outcome = max(trial.outcomes.items(), key=lambda item: _decisiveness(item[1]))
     status = _STATUS_BY_STOP.get(outcome.stop_reason, "unbroken")
     result = replace(
@@ -213,7 +213,7 @@ def _with_status(result: ExampleResult, trial: Trial) -> ExampleResult:
         return replace(
             result,
             adversarial=trial.spaces[name].render(outcome.node),
-            swaps=_spans(trial.spaces[name], outcome.node),
+            swaps=_spans(trial.spaces[name], outcome.node, builder),
             adversarial_prediction=outcome.verdict.detail,
             adversarial_rate=outcome.rate,
         )
@@ -222,11 +222,18 @@ def _with_status(result: ExampleResult, trial: Trial) -> ExampleResult:
     return result
 
 
-def _spans(space: Space, node: Node) -> list[SwapSpan]:
+def _spans(space: Space, node: Node, builder: SpaceBuilder) -> list[SwapSpan]:
     edits = ((space.positions[index], replacement) for index, replacement in node)
     return [
-        SwapSpan(column=space.column, start=p.start, end=p.end, word=p.word, replacement=new)
-        for p, new in edits
+        SwapSpan(
+            column=space.column,
+            start=position.start,
+            end=position.end,
+            word=position.word,
+            replacement=new,
+            kind=builder.kind_of(position, new),
+        )
+        for position, new in edits
     ]
 
 

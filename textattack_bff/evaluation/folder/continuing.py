@@ -33,6 +33,7 @@ class Manifest:
     identity: Identity
     plan: Plan
     model_version: str | None
+    space_name: str | None = None
     versions: dict[str, list[str]] = field(default_factory=dict)
     """A run that goes on after an upgrade is the work of several versions of a package."""
     finished: bool = False

@@ -21,7 +21,8 @@ from textattack_bff.files import (
     write_text,
     writing,
 )
-from textattack_bff.migrations.run_folder import upgraded_row
+from textattack_bff.migrations.run_folder import space_of_released_run, upgraded_row
+from textattack_bff.space.named import SPACES
 from textattack_bff.victim.base import KnownLogits
 
 FORMAT_VERSION = 3
@@ -61,10 +62,13 @@ class RunFolder:
         self._bytes_read: dict[Path, int] = {}
         self._lines_read = 0
 
-    def for_spaces(self, names: Sequence[str]) -> dict[str, "RunFolder"]:
-        """Returns each space's folder. A run in one space uses this folder itself."""
+    def for_spaces(self, names: Sequence[str], several: bool) -> dict[str, "RunFolder"]:
+        """Returns each space's folder. A run in one space uses this folder itself.
+
+        A run counts as one in `several` spaces also if all but one of them were left out.
+        """
         if _SEVERAL not in (self.read_manifest() or {}):
-            if len(names) == 1:
+            if not several:
                 return {names[0]: self}
             if self.stored_run():
                 raise self.refusal("holds a run in one space, to which no other can be added")
@@ -77,8 +81,26 @@ class RunFolder:
             )
         return {name: RunFolder(self.path / "spaces" / name) for name in names}
 
-    def mark_as_several(self) -> None:
-        write_json(self._manifest, {_SEVERAL: True, "format_version": FORMAT_VERSION})
+    def mark_as_several(self, names: Sequence[str], left_out: dict[str, str] | None) -> None:
+        spaces = {"spaces": list(names), "left_out": left_out}
+        write_json(self._manifest, {_SEVERAL: True, **spaces, "format_version": FORMAT_VERSION})
+
+    def own_spaces(self) -> tuple[list[str], dict[str, str] | None]:
+        """Returns the stored run's spaces, and those left out if it began with the default ones."""
+        if not (runs := self.stored_runs()):
+            return [], None
+        manifest = self.read_manifest() or {}
+        if _SEVERAL in manifest:
+            folders = [folder.path.name for folder in runs if folder is not self]
+            names = list(dict.fromkeys([*manifest.get("spaces", ()), *folders]))
+        else:
+            with self.parsing("summary.json"):
+                names = [manifest.get("space_name") or space_of_released_run(self.path)]
+        if not SPACES.keys() >= set(names):
+            raise InputError(
+                f"{self.path} holds a run in your own space; give it again as {option('space')}"
+            )
+        return names, manifest.get("left_out")
 
     def read_manifest(self) -> JsonObject | None:
         """Returns run.json, or None for a folder that holds no run yet."""

@@ -7,7 +7,7 @@ from itertools import chain
 
 from more_itertools import interleave_longest
 
-from textattack_bff.space.edits.respelling import Respeller, with_letters
+from textattack_bff.space.edits.respelling import Respeller, Respelling, of_kind, with_letters
 from textattack_bff.text.look_alikes import (
     ACCENTS,
     ALPHABETS,
@@ -38,13 +38,18 @@ class Disguises(Respeller):
     def rules(self) -> object:
         return [VERSION, metadata.version("confusable-homoglyphs")]
 
-    def respellings(self, letters: Sequence[str]) -> Iterator[str]:
+    def respellings(self, letters: Sequence[str]) -> Iterator[Respelling]:
         if len(letters) < _SHORTEST_WORD:
             return iter(())
-        kinds = [_look_alikes(letters), _invisible(letters)]
+        ways = {"look-alike letters": _look_alikes, "invisible characters": _invisible}
         if len(letters) >= _SHORTEST_RESHAPED:
-            kinds += [_accents(letters), _leetspeak(letters), _separated(letters), _cases(letters)]
-        return interleave_longest(*kinds)
+            ways |= {
+                "accents": _accents,
+                "leetspeak": _leetspeak,
+                "separated letters": _separated,
+                "letter case": _cases,
+            }
+        return interleave_longest(*(of_kind(kind, way(letters)) for kind, way in ways.items()))
 
 
 def _look_alikes(letters: Sequence[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from textattack_bff.space.edits.dictionaries import (
     parse_dictionary,
     read_dictionary,
 )
-from textattack_bff.space.space import EditKind
+from textattack_bff.space.space import EditKind, Position
 from textattack_bff.text.language import is_english_vocabulary
 from textattack_bff.text.words import (
     SPLITTER,
@@ -38,6 +38,19 @@ class Proposer(Hashable, Protocol):
         """Returns everything that decides its swaps, as a JSON value."""
 
     def propose(self, text: SplitText) -> Iterable[Swap]: ...
+
+
+class Placer(Hashable, Protocol):
+    """Offers whole positions, for edits that no filter judges and that are too many to group."""
+
+    def identity(self) -> object:
+        """Returns everything that decides its positions, as a JSON value."""
+
+    def positions(self, text: SplitText) -> Iterable[Position]:
+        """Yields positions that share no character, in any order."""
+
+    def kind_of(self, position: Position, replacement: str) -> str | None:
+        """Returns an edit's kind in plain words, or None if the edit is not one of its own."""
 
 
 class SynonymProposer:

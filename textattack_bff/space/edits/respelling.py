@@ -1,14 +1,14 @@
 """What typos and disguises share: which words may be respelled, and how many ways."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import regex
 from more_itertools import interleave_longest, take, unique_everseen
 
-from textattack_bff.space.space import EditKind
+from textattack_bff.space.space import EditKind, Position
 from textattack_bff.text import word_lists
 from textattack_bff.text.markup import CODE, LONGEST_WORD, code_offsets
 from textattack_bff.text.words import SplitText, Swap, graphemes
@@ -17,15 +17,52 @@ MAX_OPTIONS_A_WORD = 50
 _SHORTEST_BESIDE_DIGITS = 4
 """Shorter runs of letters are units or parts of a code, as in "5kg" and "mp3"."""
 
-_LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*")
+LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d]*")
 _DIGIT_OR_SIGN = regex.compile(r"[\p{N}_*.]")
 _ROMAN_NUMERAL = regex.compile("C{0,3}(?:X[CL]|L?X{0,3})(?:I[XV]|V?I{0,3})")
 # Korean joins its negations to the verb.
 _JOINED_NEGATION = regex.compile("[않없못]|아[니닌닙님]")
 
 
+Respelling = tuple[str, str]
+"""A spelling, and the kind of edit that made it, in plain words."""
+
+
 def with_letters(letters: Sequence[str], start: int, end: int, *new: str) -> str:
     return "".join([*letters[:start], *new, *letters[end:]])
+
+
+def of_kind(kind: str, spellings: Iterable[str]) -> Iterator[Respelling]:
+    return ((spelling, kind) for spelling in spellings)
+
+
+def words_outside_code(text: SplitText) -> Iterator[tuple[int, int, str]]:
+    """Yields the start, end and spelling of each word that is no part of any code."""
+    code = code_offsets(text.text)
+    return ((start, end, text.text[start:end]) for start, end in text.spans if start not in code)
+
+
+def changeable_runs(word: str, language: str) -> list[regex.Match[str]]:
+    """Returns the runs of letters that may be respelled. "well-made" has two, and "never" none."""
+    if len(word) > LONGEST_WORD or word_lists.must_stay(word, language):
+        return []
+    return [run for run in LETTERS.finditer(word) if _may_change(run[0], word, language)]
+
+
+def in_place_of(run: regex.Match[str], spelling: str) -> str:
+    """Returns the word with this spelling in place of one of its runs."""
+    return str(run.string[: run.start()] + spelling + run.string[run.end() :])
+
+
+def kind_among(
+    respellings: Callable[[Sequence[str]], Iterable[Respelling]], word: str, replacement: str
+) -> str | None:
+    """Returns the kind of the first respelling that turns the word into its replacement."""
+    for run in LETTERS.finditer(word):
+        for spelling, kind in respellings(graphemes(run[0])):
+            if in_place_of(run, spelling) == replacement:
+                return kind
+    return None
 
 
 @dataclass(frozen=True)
@@ -43,37 +80,31 @@ class Respeller(ABC):
         """Returns what decides `respellings`, as a JSON value."""
 
     @abstractmethod
-    def respellings(self, letters: Sequence[str]) -> Iterable[str]:
+    def respellings(self, letters: Sequence[str]) -> Iterable[Respelling]:
         """Yields the respellings of one run of letters. Only the first ones are kept."""
 
     def identity(self) -> object:
         return [self.rules(), MAX_OPTIONS_A_WORD, CODE.pattern, word_lists.identity()]
 
     def propose(self, text: SplitText) -> Iterator[Swap]:
-        words = text.words()
-        language = word_lists.language_of(words)
-        code = code_offsets(text.text)
-        for (start, end), word in zip(text.spans, words, strict=True):
-            if start not in code:
-                for option in self.options(word, language):
-                    yield Swap(text, start, end, option)
+        language = word_lists.language_of(text.words())
+        for start, end, word in words_outside_code(text):
+            for option in self.options(word, language):
+                yield Swap(text, start, end, option)
 
     def options(self, word: str, language: str) -> list[str]:
         return _options(self, word, language) if len(word) <= LONGEST_WORD else []
+
+    def kind_of(self, position: Position, replacement: str) -> str | None:
+        return kind_among(self.respellings, position.word, replacement)
 
 
 @lru_cache(maxsize=4096)
 def _options(respeller: Respeller, word: str, language: str) -> list[str]:
     """A word such as "well-made" has several runs of letters, and one of them changes."""
-    if word_lists.must_stay(word, language):
-        return []
-    runs = [run for run in _LETTERS.finditer(word) if _may_change(run[0], word, language)]
     by_run = [
-        [
-            word[: run.start()] + spelling + word[run.end() :]
-            for spelling in _spellings(respeller, run[0], language)
-        ]
-        for run in runs
+        [in_place_of(run, spelling) for spelling in _spellings(respeller, run[0], language)]
+        for run in changeable_runs(word, language)
     ]
     return take(MAX_OPTIONS_A_WORD, interleave_longest(*by_run))
 
@@ -88,8 +119,9 @@ def _may_change(run: str, word: str, language: str) -> bool:
 
 
 def _spellings(respeller: Respeller, run: str, language: str) -> list[str]:
+    every = (spelling for spelling, _ in respeller.respellings(graphemes(run)))
     # Twice as many as are kept, since some will be real words.
-    spellings = take(2 * MAX_OPTIONS_A_WORD, unique_everseen(respeller.respellings(graphemes(run))))
+    spellings = take(2 * MAX_OPTIONS_A_WORD, unique_everseen(every))
     _, *are_words = word_lists.are_words([run, *spellings], language)
     return [
         spelling

@@ -8,13 +8,15 @@ from itertools import product
 import regex
 from more_itertools import interleave_longest
 
-from textattack_bff.space.edits.respelling import Respeller, with_letters
+from textattack_bff.space.edits.respelling import Respeller, Respelling, with_letters
 from textattack_bff.text.words import UNSPACED
 
 VERSION = 1
 """Raise this with any change of code that can change the typos."""
 
 SHORTEST_WORD = 4
+
+DROPPED, REPEATED = "dropped letters", "repeated letters"
 
 KEYBOARDS = {
     "QWERTY": ("qwertyuiop", "asdfghjkl", "zxcvbnm"),
@@ -34,24 +36,25 @@ class Typos(Respeller):
     def rules(self) -> object:
         return [VERSION, SHORTEST_WORD, KEYBOARDS]
 
-    def respellings(self, letters: Sequence[str]) -> Iterator[str]:
+    def respellings(self, letters: Sequence[str]) -> Iterator[Respelling]:
         # Where words are not spaced, a character more or less is another word.
         if len(letters) < SHORTEST_WORD or _UNSPACED.search("".join(letters)):
             return iter(())
         return interleave_longest(*(_slips(letters, at) for at in range(1, len(letters) - 1)))
 
 
-def _slips(letters: Sequence[str], at: int) -> Iterator[str]:
+def _slips(letters: Sequence[str], at: int) -> Iterator[Respelling]:
     """Yields the typos at one letter, the commonest first."""
     letter = letters[at]
-    yield with_letters(letters, at, at + 1)
-    yield with_letters(letters, at, at, letter)
+    yield with_letters(letters, at, at + 1), DROPPED
+    yield with_letters(letters, at, at, letter), REPEATED
     if at + 2 < len(letters):
-        yield with_letters(letters, at, at + 2, letters[at + 1], letter)
+        yield with_letters(letters, at, at + 2, letters[at + 1], letter), "transposed letters"
     is_ascii = "".join(letters).isascii()
     for key in _neighbours().get(letter.lower(), ()):
         if key.isascii() or not is_ascii:
-            yield with_letters(letters, at, at + 1, key.upper() if letter.isupper() else key)
+            cased = key.upper() if letter.isupper() else key
+            yield with_letters(letters, at, at + 1, cased), "neighbouring keys"
 
 
 @cache

@@ -36,16 +36,17 @@ class ConstrainedSpace(Space):
 
     def random_option(self, node: Node, position: int, rng: random.Random) -> str | None:
         # Rules are costly, so they see one option at a time until one passes.
-        words = self.positions[position].replacements
+        words = super().options(node, position)
         shuffled = rng.sample(words, len(words))
         return next((word for word in shuffled if self._allowed(node, position, [word])), None)
 
     def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
         node, refusals = ROOT, 0
         for position, word in swaps:
-            if not self.room(node) or refusals == MAX_REFUSALS:
+            room = self.room(node)
+            if not room.swaps or refusals == MAX_REFUSALS:
                 break
-            if position in dict(node) or self.positions[position].cost > self.room(node):
+            if position in dict(node) or not room.fits(self.positions[position], word):
                 continue
             if self._allowed(node, position, [word]):
                 node, refusals = with_swap(node, position, word), 0

@@ -1,9 +1,9 @@
-"""Reads the terms of `--protect`: words, phrases and files of them."""
+"""Reads the user's lists: the terms of `--protect`, and the sentences of `--padding-from`."""
 
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from more_itertools import always_iterable
@@ -14,6 +14,10 @@ Terms = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FILE_NAME = re.compile(r"^(?:\.{0,2}|~)/.|\.(?:txt|csv|tsv|json|lst|xlsx?|md)$", re.IGNORECASE)
 """Tells a file by its looks too, since a mistyped name must not pass for a word."""
+_TABLE = re.compile(r"\.(?:csv|tsv|jsonl|parquet|xlsx?)(?:\.gz)?$", re.IGNORECASE)
+MAX_SENTENCES = 2000
+"""A guard is asked about each of them before a run."""
+_LONGEST_SENTENCE = 1000
 _CELL = re.compile(r' *"([^"]*)"|([^,;\t\r\n]+)')
 
 
@@ -27,26 +31,46 @@ def _terms_of(given: object) -> list[str]:
         raise InputError(f"{option('protect')} takes words, phrases or a file, not {given!r}")
     if isinstance(given, str) and not (os.path.isfile(given) or _FILE_NAME.search(given)):
         return _cells(given)
+    return _read(Path(given).expanduser(), "protect", "term", _row_or_column)
+
+
+def padding_sentences(given: object) -> tuple[str, ...]:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{option('padding_from')} takes a file's path, not {given!r:.60}")
     path = Path(given).expanduser()
-    if terms := _read(path):
-        return terms
-    raise InputError(f"the {option('protect')} file {path} holds no terms")
+    if _TABLE.search(path.name):
+        raise InputError(
+            f"{option('padding_from')} takes no table; save the sentences of {path} as a .txt "
+            "file, one on each line, with no header"
+        )
+    lines = _read(path, "padding_from", "sentence", lambda text, _: text.splitlines())
+    sentences = tuple(dict.fromkeys(" ".join(line.split()) for line in lines))
+    if len(sentences) > MAX_SENTENCES or max(map(len, sentences)) > _LONGEST_SENTENCE:
+        raise InputError(
+            f"{option('padding_from')} takes up to {MAX_SENTENCES:,} sentences of "
+            f"{_LONGEST_SENTENCE:,} characters, one on each line; {path} has {len(sentences):,}, "
+            f"of up to {max(map(len, sentences)):,}"
+        )
+    return sentences
 
 
-def _read(path: Path) -> list[str]:
-    name, is_json = f"the {option('protect')} file {path}", path.suffix.lower() == ".json"
+def _read(path: Path, setting: str, item: str, split: Callable[[str, str], list[str]]) -> list[str]:
+    """Returns the items of a JSON list, or those that `split` finds in any other file's text."""
+    name, is_json = f"the {option(setting)} file {path}", path.suffix.lower() == ".json"
     try:
         content = path.read_bytes()
         text = content.decode(json.detect_encoding(content))
         listed = json.loads(text) if is_json else None
     except (OSError, ValueError) as error:
-        form = "a JSON list" if is_json else "UTF-8 text, with a term on each line"
+        form = "a JSON list" if is_json else f"UTF-8 text, with a {item} on each line"
         raise InputError(f"cannot read {name} ({first_line(error)}); it must be {form}") from error
     if not is_json:
-        return _row_or_column(text, name)
-    if not isinstance(listed, list) or not all(isinstance(term, str) for term in listed):
+        listed = split(text, name)
+    if not isinstance(listed, list) or not all(isinstance(entry, str) for entry in listed):
         raise InputError(f"{name} must hold a JSON list of strings")
-    return [term for term in listed if term.strip()]
+    if items := [entry for entry in listed if entry.strip()]:
+        return items
+    raise InputError(f"{name} holds no {item}s")
 
 
 def _row_or_column(text: str, name: str) -> list[str]:

@@ -1,0 +1,134 @@
+"""Any one character put in, taken out or replaced, as long as the word can still be read."""
+
+import random
+import string
+from collections.abc import Iterable, Iterator, Sequence
+
+import regex
+from more_itertools import chunked, interleave_longest, unique_everseen
+
+from textattack_bff.space.edits.respelling import LETTERS, Respelling, of_kind, with_letters
+from textattack_bff.space.edits.typos import DROPPED, REPEATED
+from textattack_bff.text import word_lists
+from textattack_bff.text.look_alikes import script_of
+from textattack_bff.text.words import UNSPACED, graphemes
+
+MARKS = ".-_,'/+~^|:;!#$%&@=*"
+ALPHABETS = {
+    "LATIN": string.ascii_lowercase,
+    "CYRILLIC": "абвгдежзийклмнопрстуфхцчшщъыьэюя",
+    "GREEK": "αβγδεζηθικλμνξοπρστυφχψω",
+    "DEVANAGARI": "कखगघचछजझटठडढणतथदधनपफबभमयरलवशषसह",
+    "ARABIC": "ابتثجحخدذرزسشصضطظعغفقكلمنهوي",
+    "HEBREW": "אבגדהוזחטיכלמנסעפצקרשת",
+}
+"""These scripts have word lists. In any other, a word gets only more of its own letters."""
+
+DRAWN = 200
+"""Two edits in one word combine in too many ways, so this many are drawn, once for each word."""
+
+_SHORTEST_WORD = 3
+_SHORTEST_WITH_A_LOSS = 4
+"""A shorter word cannot be told once one of its letters is gone."""
+_SHORTEST_WITH_TWO_EDITS = 8
+_REPEATS = (2, 3, 5)
+_CHECKED_AT_ONCE = 64
+_WITHOUT_MARKS = regex.compile(r"[^\w*]|_")
+"""A reader passes over these, and takes "go d" for "god". A star or a digit stands for a letter."""
+_UNSPACED = regex.compile(UNSPACED)
+
+
+def respellings(letters: Sequence[str]) -> Iterator[Respelling]:
+    """Yields the kinds in turn, so that the first few respellings are unlike one another."""
+    # A syllable of Hindi is one letter here, and several characters.
+    if len(letters) < 2 or len("".join(letters)) < _SHORTEST_WORD:
+        return iter(())
+    kinds = _single_edits(letters)
+    if len(letters) >= _SHORTEST_WITH_TWO_EDITS:
+        kinds["two edits in a word"] = _edited_twice(letters)
+    return interleave_longest(*(of_kind(kind, spellings) for kind, spellings in kinds.items()))
+
+
+def readable_spellings(run: str, language: str) -> Iterator[str]:
+    """Yields the respellings of a run of letters that read as no other word or words."""
+    every = unique_everseen(spelling for spelling, _ in respellings(graphemes(run)))
+    for spellings in chunked(every, _CHECKED_AT_ONCE):
+        pieces = {spelling: LETTERS.findall(spelling) for spelling in spellings if spelling != run}
+        readings = {spelling: {spelling, _WITHOUT_MARKS.sub("", spelling)} for spelling in pieces}
+        asked = list(set().union(*pieces.values(), *readings.values()) - {run})
+        _, *are_words = word_lists.are_words([run, *asked], language)
+        words = {word for word, is_word in zip(asked, are_words, strict=True) if is_word}
+        facts = {word for word in asked if word_lists.must_stay(word, language)}
+        for spelling, parts in pieces.items():
+            # A lone letter, as in "s tupid", reads as a part of its neighbour.
+            are_other_words = all(part in words and len(part) > 1 for part in parts)
+            is_other_word = not words.isdisjoint(readings[spelling])
+            if not (is_other_word or are_other_words) and facts.isdisjoint([spelling, *parts]):
+                yield spelling
+
+
+def _single_edits(letters: Sequence[str]) -> dict[str, Iterator[str]]:
+    word, size = "".join(letters), len(letters)
+    places, gaps = _from_the_middle(range(size)), _from_the_middle(range(size + 1))
+    inner_gaps = [gap for gap in gaps if 0 < gap < size]
+    kinds = {
+        "split words": _with_signs(letters, inner_gaps, " ", 0),
+        "added marks": _with_signs(letters, gaps, MARKS, 0),
+    }
+    # Where words are not spaced, a character more or less is another word.
+    if _UNSPACED.search(word):
+        return kinds
+    own = "".join(ALPHABETS.get(script_of(word[0]), ""))
+    alphabet = list(dict.fromkeys([*(own.upper() if word.isupper() else own), *letters[1:]]))
+    kinds |= {
+        "added letters": _with_signs(letters, gaps, alphabet, 0),
+        REPEATED: (
+            with_letters(letters, at, at + 1, letters[at] * times)
+            for times in _REPEATS
+            for at in places
+        ),
+        "added digits": _with_signs(letters, gaps, string.digits, 0),
+    }
+    if size < _SHORTEST_WITH_A_LOSS:
+        return kinds
+    inner = [at for at in places if 0 < at < size - 1]
+    return kinds | {
+        DROPPED: _with_signs(letters, places, [""], 1),
+        "starred letters": _starred(letters, inner),
+        "replaced letters": _with_signs(letters, places, alphabet, 1),
+        "digits for letters": _with_signs(letters, places, string.digits, 1),
+        "marks for letters": _with_signs(letters, places, MARKS.replace("*", ""), 1),
+        "spaces for letters": _with_signs(letters, inner, " ", 1),
+    }
+
+
+def _with_signs(
+    letters: Sequence[str], places: Sequence[int], signs: Sequence[str], replaced: int
+) -> Iterator[str]:
+    """Yields every sign at every place, in such an order that both change from one to the next."""
+    for shift in range(len(signs)):
+        for number, at in enumerate(places):
+            yield with_letters(letters, at, at + replaced, signs[(shift + number) % len(signs)])
+
+
+def _starred(letters: Sequence[str], inner: Sequence[int]) -> Iterator[str]:
+    yield from _with_signs(letters, inner, "*", 1)
+    yield from _with_signs(letters, [at for at in inner if at + 1 in inner], ["**"], 2)
+
+
+def _edited_twice(letters: Sequence[str]) -> Iterator[str]:
+    """Yields the word with one edit in each half. Every kind of edit is equally likely."""
+    rng, middle = random.Random("".join(letters)), len(letters) // 2
+    halves = [
+        _listed(_single_edits(half).values()) for half in (letters[:middle], letters[middle:])
+    ]
+    for _ in range(DRAWN):
+        yield "".join(rng.choice(rng.choice(kinds)) for kinds in halves)
+
+
+def _listed(kinds: Iterable[Iterable[str]]) -> list[list[str]]:
+    return list(filter(None, map(list, kinds)))
+
+
+def _from_the_middle(places: range) -> list[int]:
+    return sorted(places, key=lambda at: abs(2 * at - places[-1]))
