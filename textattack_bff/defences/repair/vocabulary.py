@@ -1,0 +1,133 @@
+"""The words of some languages and of a domain, and how rare each is.
+
+A cost, here and in the rest of the repair, is minus the decimal logarithm of a probability.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+import wordfreq
+
+from textattack_bff.defences.repair.nearby import NearbyWords
+from textattack_bff.text.word_lists import are_words, is_word
+
+LONGEST_WORD = 30
+
+_COMMON = 4.7
+"""A spelling that costs less is a word, though the dictionary may lack it, as it does "gonna"."""
+_RAREST_UNLISTED_TARGET = 6.3
+"""Names and slang down to this cost are words that a slip can hide."""
+_UNLISTED = 1.3
+"""Web text has misspellings too, so what no dictionary lists is taken to be rarer than it is."""
+_RAREST = 8.3
+_RAREST_BY_LENGTH = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0}
+"""Dictionaries list most short runs of letters, as abbreviations or rare words."""
+_NEW_WORD = 2.5
+"""The cost of meeting any word that no list has, before that of its letters."""
+_DOMAIN_SMOOTHING = 100_000
+"""A domain's counts weigh as much as the language's once they add up to so many words."""
+_RAREST_DOMAIN_WORD = 5.0
+_LETTER_CODES = 64
+
+
+class Vocabulary:
+    """Looks up words, which are given as `folded` returns them."""
+
+    def __init__(self, languages: tuple[str, ...], domain_words: Mapping[str, int]) -> None:
+        self.languages = languages
+        self._costs: dict[str, float] = {}
+        known: set[str] = set()
+        targets: set[str] = set()
+        for language in languages:
+            costs, listed = _words_of(language)
+            known.update(listed)
+            targets.update(word for word, cost in costs.items() if cost < _RAREST_UNLISTED_TARGET)
+            lower = {w: cost for w, cost in self._costs.items() if cost < costs.get(w, math.inf)}
+            self._costs = costs | lower if lower else costs
+        self._letter_model = _LetterModel(list(filter(str.isalpha, sorted(targets))))
+        self._add_domain(domain_words, known)
+        self.known = frozenset(known.union(domain_words))
+        """Nearly every word of an ordinary text is here. `is_known` has the rest."""
+        self.sound = self.known.difference(
+            word
+            for word in known
+            if len(word) < 5 and self._costs[word] >= _RAREST_BY_LENGTH[len(word)]
+        ).union(domain_words.keys() - known)
+        """The known words that are common enough for their length to be no fragments."""
+        self.targets = frozenset(filter(_is_target, targets.union(self.known)))
+        """The words that a misspelling may be read as."""
+        self.nearby = NearbyWords(filter(str.isalpha, self.targets))
+        self.alphabet = self._letter_model.alphabet
+
+    def is_known(self, word: str) -> bool:
+        return word in self.known or any(is_word(word, code) for code in self.languages)
+
+    def cost(self, word: str) -> float:
+        """Returns the cost of any spelling, taken as it stands."""
+        cost = self._costs.get(word)
+        if word in self.known:
+            return cost or _RAREST
+        if cost:
+            return cost + _UNLISTED
+        return max(_RAREST + _UNLISTED / 2, _NEW_WORD + self._letter_model.cost(word))
+
+    def _add_domain(self, counts: Mapping[str, int], known: set[str]) -> None:
+        total = sum(counts.values()) + _DOMAIN_SMOOTHING
+        for word, count in counts.items():
+            cost = -math.log10(10 ** -self._costs.get(word, _RAREST) + count / total)
+            self._costs[word] = cost if word in known else min(cost, _RAREST_DOMAIN_WORD)
+
+
+def _is_target(word: str) -> bool:
+    return len(word) <= LONGEST_WORD and word.replace("'", "").isalpha()
+
+
+def _words_of(language: str) -> tuple[dict[str, float], set[str]]:
+    """Returns the cost of every spelling in the language's web text, and which are its words."""
+    costs: dict[str, float] = {}
+    # wordfreq's own look-ups would keep a second copy of the list for good.
+    for hundredths, words in enumerate(wordfreq.read_cBpack(_lists()[language])):
+        costs.update(dict.fromkeys(words, hundredths / 100))
+    if language == "de":
+        # wordfreq writes "ß" as "ss".
+        sharp = {word.replace("ss", "ß"): cost for word, cost in costs.items() if "ss" in word}
+        costs |= dict(compress(sharp.items(), are_words(list(sharp), language)))
+    listed = set(compress(costs, are_words(list(costs), language)))
+    return costs, listed.union(word for word, cost in costs.items() if cost < _COMMON)
+
+
+@lru_cache(1)
+def _lists() -> dict[str, str]:
+    return dict(wordfreq.available_languages("large"))
+
+
+class _LetterModel:
+    """Tells how much a spelling looks like a word, by each letter and the two before it."""
+
+    def __init__(self, words: list[str]) -> None:
+        text = "  " + "  ".join(words) + " "
+        points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+        counts = np.bincount(points)
+        commonest = np.argsort(-counts, kind="stable")[: _LETTER_CODES - 1]
+        commonest = commonest[counts[commonest] * 5000 > len(text)]
+        self._codes = {chr(point): code for code, point in enumerate(commonest.tolist(), 1)}
+        self.alphabet = frozenset(self._codes) - {" "}
+        table = np.zeros(len(counts), np.int64)
+        table[commonest] = np.arange(1, len(commonest) + 1)
+        codes, size = table[points], len(commonest) + 1
+        runs = (codes[:-2] * size + codes[1:-1]) * size + codes[2:]
+        triples = np.bincount(runs, minlength=size**3).reshape(size, size, size).astype(float)
+        triples[:, self._codes[" "], self._codes[" "]] = 0
+        pairs = triples.sum(0) + 0.5
+        smoothed = triples + 5 * pairs / pairs.sum(1, keepdims=True)
+        # Rounded, since the last digits of a logarithm differ between machines.
+        self._costs = (-np.log10(smoothed / smoothed.sum(2, keepdims=True))).round(3).tolist()
+
+    def cost(self, spelling: str) -> float:
+        codes = [self._codes.get(char, 0) for char in spelling + " "]
+        edge = self._codes[" "]
+        runs = zip([edge, edge, *codes], [edge, *codes], codes, strict=False)
+        return float(sum(self._costs[first][second][third] for first, second, third in runs))
