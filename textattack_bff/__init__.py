@@ -72,6 +72,7 @@ _MODULES = {
     "training.hf_trainer.adversary": ("Adversary",),
     "victim.prompted.model": ("PromptedModel",),
     "victim.served.model": ("ServedModel",),
+    "victim.shield.shield": ("Shield",),
 }
 __all__ = sorted(name for names in _MODULES.values() for name in names)
 

@@ -9,7 +9,7 @@ from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import Position, Space
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
-from textattack_bff.victim.normalized import Normalized
+from textattack_bff.victim.shield.defended import Defended
 
 WORDS = [
     "good",
@@ -29,7 +29,7 @@ REPLACEMENTS = ["story", "s t o r y", "d", "a d", "", "b4d", "slow,", "`x=", "х
 
 
 def behind_normalizer(limit):
-    return Normalized(TransformerVictim(*tiny_bert(), max_length=limit))
+    return Defended(TransformerVictim(*tiny_bert(), max_length=limit))
 
 
 def random_space(rng):

@@ -8,8 +8,8 @@ import pytest
 from textattack_bff.errors import InputError
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.meter import Halt, Meter
-from textattack_bff.victim.normalized import Normalized
 from textattack_bff.victim.parts import Account, Reading
+from textattack_bff.victim.shield.defended import Defended
 
 
 class ByLength(Victim):
@@ -17,7 +17,7 @@ class ByLength(Victim):
         return np.array([[0.0, len(text)] for text in inputs])
 
 
-@pytest.mark.parametrize("wrap", [lambda victim: victim, Normalized], ids=["plain", "normalized"])
+@pytest.mark.parametrize("wrap", [lambda victim: victim, Defended], ids=["plain", "normalized"])
 def test_a_subclass_needs_only_its_logits(wrap):
     victim, meter = pickle.loads(pickle.dumps(wrap(ByLength("length")))), Meter()
     meter.cap(2)
@@ -34,7 +34,7 @@ def test_a_subclass_needs_only_its_logits(wrap):
 
 def test_the_normalizer_shows_what_its_victim_learns_later():
     inner = ByLength("length")
-    victim = Normalized(inner)
+    victim = Defended(inner)
     inner.reading, inner.label_names = Reading(9, "<unk>"), ["short", "long"]
     assert (victim.reading.max_length, victim.reading.mask_token) == (9, "<unk>")
     assert victim.label_names == ["short", "long"]
@@ -44,8 +44,8 @@ def test_the_normalizer_leaves_out_no_member():
     def left_out(part, wrapper):
         return {name for name in vars(part) if name[0] != "_"} - set(vars(type(wrapper)))
 
-    victim = Normalized(ByLength("length"))
+    victim = Defended(ByLength("length"))
     built_on_the_rest = {"logits", "gradients", "check_gradients", "movable"}
     assert left_out(Victim, victim) - set(vars(victim)) == built_on_the_rest
-    assert left_out(Reading, victim.reading) == {"distinct"}
+    assert not left_out(Reading, victim.reading)
     assert not left_out(Account, victim.account)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import torch
@@ -36,6 +36,15 @@ PLAIN_PROBE_TEXTS = tuple(
     text if text.isascii() else "the new menu costs $3.50" for text in PROBE_TEXTS
 )
 """These do the same for a black box, which may take only a single line of ASCII."""
+
+
+class DefenceIdentity(TypedDict):
+    """What stands in front of a model, as a run's identity and summary record it."""
+
+    normalize: bool
+    normalize_version: int | None
+    shield: str | None
+    """A hash of the shield's settings."""
 
 
 class Victim(ABC):
@@ -113,6 +122,14 @@ class Victim(ABC):
         `tokenizer` covers all that turns a text into token ids, and `model_config` the rest.
         """
         return {"tokenizer": None, "model_config": None}
+
+    def defence_identity(self) -> DefenceIdentity:
+        """Says which defence the answers come through. Call it after `read_detected`."""
+        return {"normalize": False, "normalize_version": None, "shield": None}
+
+    def fitted_on(self, texts: Iterable[ModelInput]) -> int:
+        """Returns how many of these texts the model's shield was fitted on."""
+        return 0
 
     @property
     def gradients(self) -> Gradients | None:

@@ -1,9 +1,12 @@
 """The one function that turns a user's model, in whatever form, into a victim."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Any
 
-from textattack_bff.errors import InputError
+from textattack_bff.defences.defence import Defence, HoldsDefence
+from textattack_bff.defences.settings import ShieldSettings, load
+from textattack_bff.errors import InputError, option
 from textattack_bff.victim.base import Victim, VictimOptions
 from textattack_bff.victim.functions.black_box import from_function
 from textattack_bff.victim.functions.scikit import from_estimator
@@ -16,12 +19,24 @@ from textattack_bff.victim.huggingface.loading.pretrained import (
     from_pair,
 )
 from textattack_bff.victim.huggingface.zero_shot import from_zero_shot
-from textattack_bff.victim.normalized import Normalized
+from textattack_bff.victim.shield.defended import Defended
 
 Kind = Callable[[Any, VictimOptions], Victim | None]
 """A kind gives None for a model of another kind."""
 
+
+def from_shield(shield: Any, options: VictimOptions) -> Victim | None:
+    if not isinstance(shield, HoldsDefence):
+        return None
+    names = shield.defence.settings.label_names or options.label_names
+    inner = victim_of(shield.model, label_names=names)
+    if options.batch_size is not None:
+        inner.limit_batches(options.batch_size)
+    return Defended(inner, shield.defence)
+
+
 KINDS: tuple[Kind, ...] = (
+    from_shield,
     from_name,
     from_pair,
     from_model_alone,
@@ -41,19 +56,29 @@ def victim_of(
     *,
     label_names: Sequence[str] | None = None,
     normalize: bool = False,
+    shield: bool | str | PathLike[str] = False,
 ) -> Victim:
     """Returns the victim for a model in any form that the library takes.
 
     Args:
         model: a Hugging Face name or folder, `(model, tokenizer)`, a pipeline, a TextAttack
-            wrapper, a `ServedModel` or `PromptedModel`, a function of a list of texts, or a victim.
+            wrapper, a `ServedModel` or `PromptedModel`, a function of a list of texts, a `Shield`,
+            or a victim.
         batch_size: the most texts that the model is given at once.
         label_names: for a model with no classes or no order of its own: a zero-shot pipeline's
             candidate labels, the order of scores that come by name, or the labels it answers with.
         normalize: whether `normalize_text` cleans every text before the model reads it.
+        shield: a saved shield's folder, or True for a default one that detects what the run does.
     """
+    if shield not in (False, None):
+        if normalize:
+            raise InputError(f"a shield cleans texts itself; leave out {option('normalize')}")
+        defence = Defence(ShieldSettings() if shield is True else load(shield).settings)
+        names = defence.settings.label_names or label_names
+        inner = victim_of(model, batch_size, label_names=names)
+        return Defended(inner, defence, follows_goal=shield is True)
     if normalize:
-        return Normalized(victim_of(model, batch_size, label_names=label_names))
+        return Defended(victim_of(model, batch_size, label_names=label_names))
     if isinstance(model, Victim):
         return model
     options = VictimOptions(batch_size, label_names)
@@ -63,6 +88,6 @@ def victim_of(
     raise InputError(
         f"cannot use a {type(model).__name__} as the model; pass a Hugging Face name or folder, "
         "(model, tokenizer), a transformers, scikit-learn or spaCy pipeline, a TextAttack model "
-        "wrapper, a ServedModel or PromptedModel, or a function from a list of texts to scores or "
-        "labels"
+        "wrapper, a ServedModel, PromptedModel or Shield, or a function from a list of texts to "
+        "scores or labels"
     )

@@ -12,7 +12,7 @@ from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
 from textattack_bff.files import Journal
 from textattack_bff.search.graph import GradientQuery, Query
-from textattack_bff.space.space import ModelInput, Space
+from textattack_bff.space.space import ModelInput, Position, Space
 from textattack_bff.victim.meter import Meter
 
 
@@ -42,6 +42,13 @@ class Reading:
     def distinct(self, space: Space) -> Space:
         """Returns the space without the edits that the model reads as another one, or as none."""
         return space
+
+    def disturbing(self, space: Space, position: Position) -> Sequence[str]:
+        """Returns the position's options that are worth asking about, the most promising first.
+
+        It is only a guess, so no proof may rest on it.
+        """
+        return position.replacements
 
 
 class Gradients(ABC):

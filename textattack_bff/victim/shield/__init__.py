@@ -1,0 +1,1 @@
+"""A shield around a model: the one that users deploy, and the victim that measures it."""

@@ -1,0 +1,210 @@
+"""A model behind a shield or `normalize_text`, as it would be deployed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+
+from textattack_bff.defences.defence import Defence, text_hash
+from textattack_bff.defences.flags import Head
+from textattack_bff.defences.normalize import NORMALIZE_VERSION
+from textattack_bff.defences.settings import ShieldSettings
+from textattack_bff.digests import digest
+from textattack_bff.errors import InputError, option
+from textattack_bff.goals.choice import Classes
+from textattack_bff.search.graph import GradientQuery, Query, RepeatQuery, text_of
+from textattack_bff.space.space import ModelInput
+from textattack_bff.victim.base import DefenceIdentity, Victim
+from textattack_bff.victim.parts import Account, Gradients, NoGradients
+from textattack_bff.victim.shield.gradients import CleanedGradients, cleaned_in_pieces
+from textattack_bff.victim.shield.plain_function import class_names
+from textattack_bff.victim.shield.reading import DefendedReading
+
+Wrapper = TypeVar("Wrapper", bound=type)
+
+_KEPT_PARTS = 100_000
+_NORMALIZER = ShieldSettings(repair=False)
+
+
+def _passes_on(*names: str) -> Callable[[Wrapper], Wrapper]:
+    """Makes these members of a class those of its `inner`. List only ones that take no text."""
+
+    def decorate(wrapper: Wrapper) -> Wrapper:
+        for name in names:
+            # Each is read anew, since a black box's first answers settle most of them.
+            setattr(wrapper, name, property(attrgetter(f"inner.{name}")))
+        return wrapper
+
+    return decorate
+
+
+@_passes_on(
+    *("name", "multi_label", "labels_only", "positional_scores", "guessed_order"),
+    *("read_columns", "read_labels", "tolerance", "weights_digest", "settings"),
+    *("module", "move_to", "limit_batches"),
+)
+class Defended(Victim):
+    """A victim around a victim, which answers as the defence in front of `inner` does.
+
+    Args:
+        inner: the bare model. It charges for every text that reaches it.
+        defence: the shield's core. None stands for `normalize_text` alone.
+        follows_goal: whether the shield detects whatever classes the run does.
+    """
+
+    reading: DefendedReading
+
+    def __init__(
+        self, inner: Victim, defence: Defence | None = None, follows_goal: bool = False
+    ) -> None:
+        if isinstance(inner, Defended):
+            raise InputError(
+                f"the model is behind a defence already; leave out {option('shield')} and "
+                f"{option('normalize')}"
+            )
+        self.inner, self.account = inner, _DefendedAccount(inner.account, self)
+        self._is_shield, self._follows_goal = defence is not None, follows_goal
+        self._classes: Classes | None = None
+        self._known_parts: LRUCache[str, np.ndarray] = LRUCache(_KEPT_PARTS)
+        self._use(defence or Defence(_NORMALIZER))
+
+    def _use(self, defence: Defence) -> None:
+        self.defence, self.reading = defence, DefendedReading(self.inner, defence)
+
+    @property
+    def label_names(self) -> Sequence[str] | None:  # type: ignore[override]
+        return self.inner.label_names or self.defence.settings.label_names
+
+    def classes(self, samples: Sequence[ModelInput]) -> Classes:
+        read = [found[0] for found in map(self.reading.readings, samples) if found]
+        self._classes = self.inner.classes(read or samples)
+        if self.defence.is_guard:
+            self.inner.read_detected(self._head(samples).detected)
+        return self._classes._replace(names=self.label_names)
+
+    def read_detected(self, classes: Sequence[int]) -> None:
+        settings, wanted = self.defence.settings, tuple(sorted(classes))
+        if self._follows_goal and wanted != settings.detect:
+            self._use(Defence(settings.model_copy(update={"detect": wanted})))
+        elif self._is_shield and wanted != (head := self._head(["a good film"])).detected:
+            own, asked = ([head.names[at] for at in numbers] for numbers in (head.detected, wanted))
+            raise InputError(
+                f"the shield detects {own or 'no class'} and the run {asked or 'no class'}; give "
+                f"the run the same {option('detect')} as the shield"
+            )
+        self.inner.read_detected(classes)
+
+    def defence_identity(self) -> DefenceIdentity:
+        if self._is_shield:
+            return super().defence_identity() | {"shield": self.defence.digest()}
+        return {"normalize": True, "normalize_version": NORMALIZE_VERSION, "shield": None}
+
+    def fitted_on(self, texts: Iterable[ModelInput]) -> int:
+        hashes = set(self.defence.settings.fitted_on)
+        return sum(text_hash(text) in hashes for text in texts) if hashes else 0
+
+    def untried_gradients(self) -> Gradients:
+        if self._is_shield:
+            raise NoGradients("the bare model's say little about what a shield answers")
+        return CleanedGradients(self.inner.untried_gradients())
+
+    def answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
+        return self._judged(queries) if self.defence.is_guard else self._passed_on(queries)
+
+    def first_queries(self, queries: Sequence[Query]) -> list[Query]:
+        """Returns queries that `answers` will surely put to the inner victim."""
+        if not self.defence.is_guard:
+            return [read for read in map(self._as_read, queries) if read is not None]
+        texts = [query for query in queries if not isinstance(query, GradientQuery | RepeatQuery)]
+        judgements = (self.defence.begin(text, self.reading.readings(text)) for text in texts)
+        parts = dict.fromkeys(part.text for found in judgements for part in found.parts)
+        return [text for text in parts if _key(text) not in self._known_parts]
+
+    def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        return np.array(list(self.answers(inputs))) if inputs else self.inner.logits(inputs)
+
+    def _charge(self, texts: int) -> None:
+        """The inner victim charges for its own queries."""
+
+    def _head(self, samples: Sequence[ModelInput]) -> Head:
+        classes = self._classes or self.classes(samples)
+        return head_of(classes, self.defence.settings)
+
+    def _as_read(self, query: Query) -> Query | None:
+        """Returns what a classifier is asked in place of this query, or None past a cap."""
+        if isinstance(query, GradientQuery):
+            return cleaned_in_pieces(query)
+        if not (readings := self.reading.readings(text_of(query))):
+            return None
+        return query._replace(text=readings[0]) if isinstance(query, RepeatQuery) else readings[0]
+
+    def _passed_on(self, queries: Sequence[Query]) -> Iterator[np.ndarray]:
+        read = list(map(self._as_read, queries))
+        answers = iter(self.inner.answers([query for query in read if query is not None]))
+        for query in read:
+            is_refused = query is None
+            yield np.full(len(self._head(["a"]).names), np.nan) if is_refused else next(answers)
+
+    def _judged(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        by_repeat: dict[int | None, dict[int, ModelInput]] = defaultdict(dict)
+        for at, query in enumerate(queries):
+            if isinstance(query, GradientQuery):
+                raise NoGradients("a guard's shield has none")
+            by_repeat[query.number if isinstance(query, RepeatQuery) else None][at] = text_of(query)
+        logits = {}
+        for repeat, texts in by_repeat.items():
+            head = self._head(list(texts.values())[:1])
+            begun = [self.defence.begin(t, self.reading.readings(t)) for t in texts.values()]
+            ask = self._ask_new if repeat is None else partial(self._ask_again, repeat)
+            self.defence.complete(begun, ask, head)
+            logits |= {at: self.defence.logits(j, head) for at, j in zip(texts, begun, strict=True)}
+        return [logits[at] for at in range(len(queries))]
+
+    def _ask_new(self, parts: list[ModelInput]) -> np.ndarray:
+        """Padding and unedited sentences recur all the time, so their answers are kept."""
+        keys = dict(zip(parts, map(_key, parts), strict=True))
+        answers = {part: self._known_parts.get(key) for part, key in keys.items()}
+        if new := [part for part, answer in answers.items() if answer is None]:
+            for part, answer in zip(new, self.inner.answers(new), strict=True):
+                answers[part] = answer
+                if not np.isnan(answer).any():
+                    self._known_parts[keys[part]] = answer.copy()
+        return np.array([answers[part] for part in parts])
+
+    def _ask_again(self, repeat: int, parts: list[ModelInput]) -> np.ndarray:
+        return np.array(list(self.inner.answers([RepeatQuery(part, repeat) for part in parts])))
+
+
+@_passes_on("meter", "usage", "connections", "charge_to", "keep_answers_in", "facts")
+class _DefendedAccount(Account):
+    def __init__(self, inner: Account, victim: Defended) -> None:
+        self.inner, self._victim = inner, victim
+
+    def expect(self, queries: Sequence[Query]) -> None:
+        if self.connections:
+            self.inner.expect(self._victim.first_queries(queries))
+
+
+def head_of(classes: Classes, settings: ShieldSettings) -> Head:
+    names = class_names(classes.size, classes.names, settings.label_names)
+    if classes.multi_label is None and settings.detect:
+        raise InputError(
+            "the model does not say whether each class has a sigmoid of its own or all share a "
+            f"softmax, and a guard's shield depends on that; give a server {option('multi_label')}"
+        )
+    return Head.of(names, bool(classes.multi_label), settings.detect)
+
+
+def settle(victim: Victim, probes: Sequence[ModelInput], settings: ShieldSettings) -> Head:
+    """Does for any other kind of model what `PlainFunction.settle` does."""
+    head = head_of(victim.classes(probes), settings)
+    victim.read_detected(head.detected)
+    return head
+
+
+def _key(text: ModelInput) -> str:
+    return digest(text)[:24]
