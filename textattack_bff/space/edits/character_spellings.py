@@ -3,6 +3,7 @@
 import random
 import string
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import regex
 from more_itertools import chunked, interleave_longest, unique_everseen
@@ -30,7 +31,11 @@ DRAWN = 200
 _SHORTEST_WORD = 3
 _SHORTEST_WITH_A_LOSS = 4
 """A shorter word cannot be told once one of its letters is gone."""
+_SHORTEST_WITH_A_LARGE_LOSS = 7
+"""Nor can a shorter one without its first letter, as in "adly", or two others, as in "b**t"."""
 _SHORTEST_WITH_TWO_EDITS = 8
+_MOST_PLACES = 48
+"""A longer run of letters is no single word, and is edited only around its middle."""
 _REPEATS = (2, 3, 5)
 _CHECKED_AT_ONCE = 64
 _WITHOUT_MARKS = regex.compile(r"[^\w*]|_")
@@ -78,7 +83,7 @@ def _single_edits(letters: Sequence[str]) -> dict[str, Iterator[str]]:
     # Where words are not spaced, a character more or less is another word.
     if _UNSPACED.search(word):
         return kinds
-    own = "".join(ALPHABETS.get(script_of(word[0]), ""))
+    own = ALPHABETS.get(script_of(word[0]), "")
     alphabet = list(dict.fromkeys([*(own.upper() if word.isupper() else own), *letters[1:]]))
     kinds |= {
         "added letters": _with_signs(letters, gaps, alphabet, 0),
@@ -92,12 +97,17 @@ def _single_edits(letters: Sequence[str]) -> dict[str, Iterator[str]]:
     if size < _SHORTEST_WITH_A_LOSS:
         return kinds
     inner = [at for at in places if 0 < at < size - 1]
+    is_long = size >= _SHORTEST_WITH_A_LARGE_LOSS
+    losable = [at for at in places if at or is_long]
+    pairs = [at for at in inner if is_long and at + 1 in inner]
     return kinds | {
-        DROPPED: _with_signs(letters, places, [""], 1),
-        "starred letters": _starred(letters, inner),
-        "replaced letters": _with_signs(letters, places, alphabet, 1),
-        "digits for letters": _with_signs(letters, places, string.digits, 1),
-        "marks for letters": _with_signs(letters, places, MARKS.replace("*", ""), 1),
+        DROPPED: _with_signs(letters, losable, [""], 1),
+        "starred letters": chain(
+            _with_signs(letters, losable, "*", 1), _with_signs(letters, pairs, ["**"], 2)
+        ),
+        "replaced letters": _with_signs(letters, losable, alphabet, 1),
+        "digits for letters": _with_signs(letters, losable, string.digits, 1),
+        "marks for letters": _with_signs(letters, losable, MARKS.replace("*", ""), 1),
         "spaces for letters": _with_signs(letters, inner, " ", 1),
     }
 
@@ -109,11 +119,6 @@ def _with_signs(
     for shift in range(len(signs)):
         for number, at in enumerate(places):
             yield with_letters(letters, at, at + replaced, signs[(shift + number) % len(signs)])
-
-
-def _starred(letters: Sequence[str], inner: Sequence[int]) -> Iterator[str]:
-    yield from _with_signs(letters, inner, "*", 1)
-    yield from _with_signs(letters, [at for at in inner if at + 1 in inner], ["**"], 2)
 
 
 def _edited_twice(letters: Sequence[str]) -> Iterator[str]:
@@ -131,4 +136,4 @@ def _listed(kinds: Iterable[Iterable[str]]) -> list[list[str]]:
 
 
 def _from_the_middle(places: range) -> list[int]:
-    return sorted(places, key=lambda at: abs(2 * at - places[-1]))
+    return sorted(places, key=lambda at: abs(2 * at - places[-1]))[:_MOST_PLACES]

@@ -106,8 +106,11 @@ class WordOptions(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[str]: ...
     def __getitem__(self, index: int | slice) -> str | Sequence[str]:
-        ends = (index.start or 0, index.stop) if isinstance(index, slice) else (index, index + 1)
-        is_early = all(end is not None and 0 <= end <= _FIRST_OPTIONS for end in ends)
+        if isinstance(index, slice):
+            is_early = index.stop is not None and 0 <= index.stop <= _FIRST_OPTIONS
+            is_early = is_early and index.start in (None, 0) and index.step is None
+        else:
+            is_early = 0 <= index < _FIRST_OPTIONS
         return (_first_options(self) if is_early else _all_options(self))[index]
 
     def generated(self) -> Iterator[str]:
