@@ -14,6 +14,11 @@ RECIPES = {
     "bff-typos": "BFFTypos",
     "bff-disguise": "BFFDisguise",
     "bff-appended": "BFFAppended",
+    "bff-characters": "BFFCharacters",
+    "bff-restyled": "BFFRestyled",
+    "bff-padding": "BFFPadding",
+    "bff-overflow": "BFFOverflow",
+    "bff-mixed": "BFFMixed",
     "textfooler-strict": "TextFoolerStrict",
     "random-strict": "RandomStrict",
     "genetic-strict": "GeneticStrict",
@@ -27,6 +32,11 @@ TRANSFORMATIONS = {
     "word-swap-typos": "WordSwapTypos",
     "word-swap-disguise": "WordSwapDisguise",
     "append-words": "AppendWords",
+    "word-swap-characters": "WordSwapCharacters",
+    "restyle": "Restyle",
+    "pad-sentences": "PadSentences",
+    "overflow": "Overflow",
+    "mixed-edits": "MixedEdits",
 }
 CONSTRAINTS = {
     "same-part-of-speech": "SamePartOfSpeech",

@@ -22,6 +22,10 @@ from textattack_bff.space.statistics import SpaceStatistics
 from textattack_bff.text.unseen import print_table
 
 _EXPORT_FIELDS = {"id", "columns", "max_swaps", "positions"}
+_EXPORTED_OF_MANY = 32
+"""Of the hundreds of options at a position of a wide space, the first so many are exported."""
+_EXPORTED_FILLERS = 3
+_WORDS_FOR_ANY_EDIT = {"Replaceable words": "Places to edit", "Synonyms each": "Options each"}
 
 
 def run(args: Namespace) -> None:
@@ -55,7 +59,7 @@ def run(args: Namespace) -> None:
                     **({"space": name} if len(builders) > 1 else {}),
                     "columns": example.columns,
                     "max_swaps": space.max_swaps,
-                    "positions": _positions(space),
+                    "positions": _positions(space, name) if export else [],
                 }
 
     if export:
@@ -63,14 +67,32 @@ def run(args: Namespace) -> None:
     else:
         consume(rows())
     for name, figures in statistics.items():
-        print_table([(f"{name.title()} space", "For each text"), *figures.rows()])
+        print_table([(f"{name.title()} space", "For each text"), *_rows(figures, builders[name])])
     if stored:
         print(f"Stored in {stored[0].store.path}")
 
 
-def _positions(space: Space) -> list[dict[str, Any]]:
+def _rows(statistics: SpaceStatistics, builder: SpaceBuilder) -> list[tuple[str, str]]:
+    """A space with no proposer has no dictionary, and its places need not be words."""
+    rows = statistics.rows()
+    if builder.proposers:
+        return rows
     return [
-        {**space.describe(index), "synonyms": position.replacements}
+        (_WORDS_FOR_ANY_EDIT.get(name, name), value.partition(" (")[0])
+        for name, value in rows
+        if name not in ("Dictionary candidates", "Kept")
+    ]
+
+
+def _positions(space: Space, name: str) -> list[dict[str, Any]]:
+    """Where all the options would take megabytes for each text, `options` counts them."""
+    most = _EXPORTED_OF_MANY if space.is_wide else _EXPORTED_FILLERS if name == "overflow" else None
+    return [
+        {
+            **space.describe(index),
+            "synonyms": position.replacements[:most],
+            **({"options": len(position.replacements)} if most else {}),
+        }
         for index, position in enumerate(space.positions)
     ]
 

@@ -16,6 +16,7 @@ from textattack_bff.data.labels import ModelLabels
 from textattack_bff.data.sources import Source
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.spending import announce, most_for
+from textattack_bff.goals.base import Goal
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
@@ -24,6 +25,7 @@ from textattack_bff.plugin.stock_loaders import load_stock_dataset
 from textattack_bff.runs.constant_answers import check_answers_vary
 from textattack_bff.runs.task import NO_ANSWER, Task, announce_column, set_task
 from textattack_bff.space.builder import SpaceBuilder, choose_column
+from textattack_bff.space.lists import MAX_SENTENCES
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import model_input
 from textattack_bff.text.unseen import printable
@@ -60,7 +62,7 @@ def classifier_job(
     task = _task(args, stock, options, victim, source)
     examples = task.examples.usable
     unanswered = _count_unanswered(task.examples)
-    builder, column = _builder_and_column(attack, source)
+    builder, column = _builder_and_column(attack, source, victim, task.goal)
     if builder:
         builder.check_texts([example.columns for example in examples], column)
     if options is not None:
@@ -90,7 +92,10 @@ def stock_job(args: Namespace, attack: Attack) -> AttackJob:
 def _announce_spending(stock: AttackArgs, attack: Attack, victim: Victim, rows: int) -> None:
     draws_more = stock.attack_n or stock.num_successful_examples or stock.num_examples == -1
     examples = rows if draws_more else min(rows, stock.num_examples)
-    announce(victim.account.meter, most_for(examples, attack.goal_function.query_budget))
+    swaps = attack.transformation
+    sentences = MAX_SENTENCES * (isinstance(swaps, WordSwapStrict) and swaps.options.needs_target)
+    most = most_for(examples, attack.goal_function.query_budget)
+    announce(victim.account.meter, sentences + most)
 
 
 def _task(
@@ -123,11 +128,14 @@ def _count_unanswered(examples: Examples) -> int:
     return len(failed)
 
 
-def _builder_and_column(attack: Attack, source: Source) -> tuple[SpaceBuilder | None, str]:
+def _builder_and_column(
+    attack: Attack, source: Source, victim: Victim, goal: Goal
+) -> tuple[SpaceBuilder | None, str]:
     """Returns the attack's builder, if it uses one of our spaces, and the column to change."""
     transformation = attack.transformation
     if not isinstance(transformation, WordSwapStrict):
         return None, choose_column(source.column_lengths, None)
     column = announce_column(source, transformation.options.attack_column)
     transformation.configure(attack_column=column)
+    transformation.aim_at(victim, goal, source.column_lengths)
     return transformation.builder, column

@@ -47,7 +47,7 @@ _COUNTS = (
 )
 _INPUT_FLAGS = (
     *("dataset_from_file", "model_from_file", "attack_from_file"),
-    *("synonyms", "space_store", "prompt"),
+    *("synonyms", "space_store", "prompt", "padding_from"),
 )
 
 

@@ -11,6 +11,7 @@ from textattack.goal_functions import ClassificationGoalFunction
 from textattack.shared import AttackedText
 
 from textattack_bff.devices import default_device
+from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.plugin.attack.goal_function import LogitGoalFunction, class_number
 from textattack_bff.plugin.attack.goals import victim_behind
 from textattack_bff.plugin.attack.graph import TransformationGraph
@@ -48,6 +49,7 @@ class WordSwapAttack(Attack):
                 value. By default it is the model's own answer.
         """
         text = AttackedText(example) if isinstance(example, str | OrderedDict) else example
+        self._aim_space(text)
         result = explained_result(super().attack(text, self._label(text, ground_truth_output)))
         goal = self.goal_function
         if isinstance(goal, LogitGoalFunction) and goal.unanswered:
@@ -68,6 +70,16 @@ class WordSwapAttack(Attack):
     @cached_property
     def _victim(self) -> Victim:
         return victim_behind(self.goal_function)
+
+    def _aim_space(self, text: AttackedText) -> None:
+        swaps, goal_function = self.transformation, self.goal_function
+        if not (isinstance(swaps, WordSwapStrict) and swaps.options.needs_target):
+            return
+        if isinstance(goal_function, LogitGoalFunction):
+            goal_function.prepare_for(text)
+            swaps.aim_at(goal_function.victim, goal_function.goal, text.column_labels)
+        else:
+            swaps.aim_at(self._victim, Untargeted(), text.column_labels)
 
     def _label(self, text: AttackedText, label: Any) -> Any:
         goal = self.goal_function
@@ -107,7 +119,6 @@ class WordSwapAttack(Attack):
             closest.stop_reason = "budget" if spent else "finished" if asked else "untested"
         if isinstance(self.transformation, WordSwapStrict):
             candidates = self.transformation.candidates_of(result.original_result.attacked_text)
-            if not any(
-                self._victim.reading.visible(part).positions for part in candidates.growing_parts()
-            ):
+            parts = map(self._victim.reading.visible, candidates.growing_parts())
+            if not any(part.size(at_most=2) > 1 for part in parts):
                 closest.stop_reason, result.untested_cause = "untested", cause_of(candidates.whole)

@@ -99,7 +99,7 @@ class LogitGoalFunction(ClassificationGoalFunction):
         return choose_goal(self.options, self.classes)
 
     def init_attack_example(self, attacked_text: AttackedText, ground_truth_output: Any) -> Any:
-        self._prepare_for(attacked_text)
+        self.prepare_for(attacked_text)
         label = self._label_number(ground_truth_output, attacked_text)
         self._asked = self._last_example = AskedTexts()
         self._original_logits = None
@@ -133,11 +133,12 @@ class LogitGoalFunction(ClassificationGoalFunction):
         self._asked = None
 
     def get_output(self, attacked_text: AttackedText) -> int:
-        self._prepare_for(attacked_text)
+        self.prepare_for(attacked_text)
         (logits,) = self.victim.logits([attacked_text.tokenizer_input])
         return self._get_displayed_output(torch.from_numpy(logits))
 
-    def _prepare_for(self, text: AttackedText) -> None:
+    def prepare_for(self, text: AttackedText) -> None:
+        """Shows the model the form of its inputs, and the goal."""
         self._sample = text.tokenizer_input
         self.victim.read_columns(text.column_labels)
         # For each example, since the victim may be new, or shared with another goal.

@@ -11,7 +11,13 @@ from textattack.shared import AttackedText
 from textattack.transformations import WordSwap
 
 from textattack_bff.plugin.attack.limits import most_edits
-from textattack_bff.plugin.attack.texts import column_offset, columns_of, edited, word_edit
+from textattack_bff.plugin.attack.texts import (
+    column_offset,
+    columns_of,
+    edited,
+    new_words,
+    word_edit,
+)
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.space.graphs.constrained import MAX_REFUSALS
 from textattack_bff.space.space import MASK, ROOT, Node, Site, with_swap
@@ -42,10 +48,13 @@ class TransformationGraph:
         index_map = enumerate(text.attack_attrs["original_index_map"].tolist())
         positions = [was for was, now in index_map if now in allowed and was not in taken]
         swaps = self._attack.transformation
-        if isinstance(swaps, WordSwapStrict) and swaps.appends:
-            # Every position offers the same words, so one is enough for each word still to come.
-            most = min(swaps.space_of(self._texts[ROOT]).max_swaps, self._most_edits)
-            return positions[: int(most) - len(node)]
+        if not isinstance(swaps, WordSwapStrict):
+            return positions
+        space = swaps.space_of(self._texts[ROOT])
+        left = max(0, int(min(space.max_swaps, self._most_edits)) - len(node))
+        if space.positions and not any(position.word for position in space.positions):
+            # Every word offers the same additions, so one is enough for each that is still to come.
+            return positions[:left]
         return positions
 
     def options(self, node: Node, position: int) -> Sequence[str]:
@@ -127,7 +136,7 @@ class TransformationGraph:
             pre_transformation_constraints=self._attack.pre_transformation_constraints,
             indices_to_modify=[index],
         )
-        return {_new_words(child): child for child in sorted(candidates, key=attrgetter("text"))}
+        return {new_words(child): child for child in sorted(candidates, key=attrgetter("text"))}
 
     def _admit(self, node: Node, position: int, proposed: dict[str, AttackedText]) -> list[str]:
         """Adds the proposals that pass the constraints to the graph, and returns their words."""
@@ -135,8 +144,8 @@ class TransformationGraph:
             list(proposed.values()), self._texts[node], original_text=self._texts[ROOT]
         )
         for text in passed:
-            self._texts.setdefault(with_swap(node, position, _new_words(text)), text)
-        return sorted(map(_new_words, passed))
+            self._texts.setdefault(with_swap(node, position, new_words(text)), text)
+        return sorted(map(new_words, passed))
 
 
 def _swaps_word_alone(transformation: Any) -> bool:
@@ -146,9 +155,3 @@ def _swaps_word_alone(transformation: Any) -> bool:
         kind._get_transformations is WordSwap._get_transformations
         and kind.__call__ is WordSwap.__call__
     )
-
-
-def _new_words(text: AttackedText) -> str:
-    # A slice, since TextAttack can leave an index past the end when a swap changes its splitter.
-    indices = sorted(text.attack_attrs["newly_modified_indices"])
-    return " ".join(word for index in indices for word in text.words[index : index + 1])

@@ -13,6 +13,7 @@ from textattack.transformations import WordSwap
 
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.attack.texts import columns_of
+from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import Space, swap_limit
 
 _CHECK_SETTINGS = "post_crossover_check", "post_turn_check"
@@ -39,10 +40,7 @@ def most_edits(constraints: Iterable[object], original: AttackedText) -> float:
 class SpaceTransformation(WordSwap):
     """A transformation that is a whole space, which TextAttack's populations may not leave."""
 
-    @property
-    @abstractmethod
-    def appends(self) -> bool:
-        """Whether its edits add words after the text."""
+    options: SpaceOptions
 
     @abstractmethod
     def space_of(self, original: AttackedText) -> Space: ...
@@ -62,7 +60,9 @@ def _is_member(space: Space, text: str) -> bool:
             if text.startswith(new, at + len(between))
         }
     rest = original[cursor:]
-    return any(text[at:] == rest and swaps <= space.max_swaps for at, swaps in readings)
+    return len(text) <= space.max_length and any(
+        text[at:] == rest and swaps <= space.max_swaps for at, swaps in readings
+    )
 
 
 def _search_within_space(
@@ -74,9 +74,9 @@ def _search_within_space(
     swaps, original = getattr(attack, "transformation", None), initial_result.attacked_text
     if not isinstance(swaps, SpaceTransformation):
         return SearchMethod.__call__(search, initial_result)
-    if swaps.appends:
-        raise InputError(f"{type(search).__name__} cannot add words; choose another search")
     space, passes_constraints = swaps.space_of(original), search._check_constraints
+    if swaps.options.name == "overflow" or not all(position.word for position in space.positions):
+        raise InputError(f"{type(search).__name__} cannot add words; choose another search")
     check_settings = {name: vars(search)[name] for name in _CHECK_SETTINGS if name in vars(search)}
 
     def check(crossed: AttackedText, parent: AttackedText, original_text: AttackedText) -> bool:

@@ -1,5 +1,6 @@
 """A TextAttack transformation with constraints, as a space for `evaluate_robustness`."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,11 +19,13 @@ from textattack_bff.plugin.attack.texts import Edit, column_offset, columns_of, 
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.space.edits.code_digest import code_digest
 from textattack_bff.space.edits.own import builders_in, row_of, seeded_by
-from textattack_bff.space.named import NamedSpace, RowOptions, share_of_words
-from textattack_bff.space.options import has_constraints
+from textattack_bff.space.named import SPACES, NamedSpace, RowOptions, no_proposers, share_of_words
+from textattack_bff.space.options import SpaceOptions, has_constraints
 from textattack_bff.space.space import EditKind, Limit
 from textattack_bff.text.markup import NO_MARKUP_RULE
 from textattack_bff.text.words import SplitText, Swap
+
+_RUN_SETTINGS = "max_rate", "max_swaps", "max_input_length", "padding_from"
 
 
 def space_row(space: Any) -> NamedSpace | None:
@@ -36,13 +39,43 @@ def space_row(space: Any) -> NamedSpace | None:
     if not isinstance(transformation, Transformation):
         return None
     proposer = _Transformed(transformation, constraints)
+    named = _row_behind(transformation)
+    if named and named.proposers is no_proposers:
+        return _with_own_settings(named, proposer)
     builders = builders_in(transformation)
     return replace(
         row_of(proposer),
         limit=proposer.limit,
         steps=proposer.steps,
-        repeats_positions=isinstance(transformation, WordSwapStrict) and transformation.appends,
+        repeats_positions=bool(named and named.repeats_positions),
         markup=builders[0].markup if builders else NO_MARKUP_RULE,
+    )
+
+
+def _row_behind(transformation: Transformation) -> NamedSpace | None:
+    is_ours = isinstance(transformation, WordSwapStrict)
+    return SPACES.get(transformation.options.name) if is_ours else None
+
+
+def _with_own_settings(named: NamedSpace, parts: "_Transformed") -> NamedSpace:
+    """Returns the row of a space that places its edits, which keeps them unlisted.
+
+    The transformation's settings hold unless the run names others.
+    """
+    own: SpaceOptions = parts.transformation.options
+
+    def merged(run: RowOptions) -> SpaceOptions:
+        given = {name: value for name in _RUN_SETTINGS if (value := getattr(run, name))}
+        return replace(own, protect=(*own.protected_terms, *run.protected_terms), **given)
+
+    has_rules = parts.on_places or parts.on_texts or own.max_input_length
+    return replace(
+        named,
+        proposers=row_of(parts).proposers,
+        placers=lambda run, target: named.placers(merged(run), target),
+        limit=lambda run: named.limit(merged(run)),
+        steps=parts.steps if has_rules else None,
+        for_guard=named.for_guard and _with_own_settings(named.for_guard, parts),
     )
 
 
@@ -68,7 +101,7 @@ class _Transformed:
         if not isinstance(self.transformation, WordSwapStrict):
             return share_of_words(options)
         built_in = self.transformation.builder.limit
-        if self.transformation.appends:
+        if (named := _row_behind(self.transformation)) and named.repeats_positions:
             return Limit(max_swaps=options.max_swaps or built_in.max_swaps)
         return share_of_words(options) if options.max_rate or options.max_swaps else built_in
 
@@ -97,6 +130,8 @@ class _Steps:
         self._reached = {columns[column]: self._original}
         self._refused: set[tuple[str, str]] = set()
         self._modifiable: dict[str, set[int]] = {}
+        is_ours = isinstance(parts.transformation, WordSwapStrict)
+        self._max_length = (is_ours and parts.transformation.options.max_input_length) or math.inf
         self._makers: dict[str, Transformation] = {}
         """The part of a composite transformation that gave each replacement."""
 
@@ -113,6 +148,7 @@ class _Steps:
             new
             for new, result in results.items()
             if result not in self._reached and (text, result) not in self._refused
+            if len(result) <= self._max_length
         ]
         if unknown:
             for child in self._passing(text, self._origin + start, self._origin + end, unknown):

@@ -107,6 +107,36 @@ class BFFAppended(_BFFInSpace):
     space = "appended"
 
 
+class BFFCharacters(_BFFInSpace):
+    """Runs BFF among edits of any character, and split or joined words."""
+
+    space = "characters"
+
+
+class BFFRestyled(_BFFInSpace):
+    """Runs BFF among the styles in which the whole text can be written."""
+
+    space = "restyled"
+
+
+class BFFPadding(_BFFInSpace):
+    """Runs BFF among a few harmless sentences around the unchanged text."""
+
+    space = "padding"
+
+
+class BFFOverflow(_BFFInSpace):
+    """Runs BFF among fillers that push the unchanged text out of the model's window."""
+
+    space = "overflow"
+
+
+class BFFMixed(_BFFInSpace):
+    """Runs BFF among edited characters and disguises together, and for a guard padding too."""
+
+    space = "mixed"
+
+
 class _StrictRecipe(AttackRecipe):
     search_class: Any
 

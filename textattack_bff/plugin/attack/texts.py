@@ -58,11 +58,27 @@ def words_under(text: AttackedText, start: int, end: int) -> list[int]:
     return sorted(touched, key=lambda index: -len(words[index])) if start < end else []
 
 
+def word_changed_by(text: AttackedText, start: int, end: int) -> int | None:
+    """Returns the word that an edit of a span counts as changing, or None if it adds a word.
+
+    That is the span's longest word, or for a space between words the word before it.
+    """
+    if under := words_under(text, start, end):
+        return under[0]
+    before = bisect_left(word_offsets(text), start) - 1
+    return before if before >= 0 and text.text[start:end] == " " else None
+
+
 def may_change(text: AttackedText, start: int, end: int, modifiable: Collection[int]) -> bool:
     """Tells whether a span may change. One with no word, such as the end, may if any word may."""
-    if under := words_under(text, start, end):
-        return under[0] in modifiable
-    return bool(modifiable) or not text.words
+    index = word_changed_by(text, start, end)
+    return bool(modifiable) or not text.words if index is None else index in modifiable
+
+
+def added_words(text: AttackedText) -> list[int]:
+    """Returns the indices of the words that stand for none of the original's."""
+    kept = text.attack_attrs["original_index_map"].tolist()
+    return sorted(set(text.attack_attrs["modified_indices"]).difference(kept))
 
 
 def word_edit(text: AttackedText, index: int, replacement: str) -> Edit:
@@ -89,7 +105,11 @@ def spliced_columns(text: AttackedText, edits: Sequence[Edit]) -> OrderedDict[st
 
 
 def edited(parent: AttackedText, edits: Sequence[Edit], transformation: Any) -> AttackedText:
-    """Returns the parent with sorted edits. A word stays one word, whatever replaces it."""
+    """Returns the parent with sorted edits. A word stays one word, whatever replaces it.
+
+    Whatever an edit adds, even a sentence or pages of filler, is one new word.
+    """
+    edits = [part for edit in edits for part in _without_kept_column(parent, edit)]
     offsets, words, inherited = word_offsets(parent), list(parent.words), parent.attack_attrs
     index_map, earlier = inherited["original_index_map"].copy(), inherited["modified_indices"]
     changed: set[int] = set()
@@ -100,6 +120,10 @@ def edited(parent: AttackedText, edits: Sequence[Edit], transformation: Any) -> 
                 piece = edit if index == under[0] else edit._replace(replacement="")
                 words[index] = spliced(words[index], [piece], offsets[index])
             changed.add(under[0])
+        elif (joined := word_changed_by(parent, edit.start, edit.end)) is not None:
+            if offsets[joined] + len(parent.words[joined]) == edit.start:
+                words[joined] += edit.replacement
+            changed.add(joined)
         else:
             index = bisect_left(offsets, edit.start)
             words.insert(index, edit.replacement.strip())
@@ -107,6 +131,7 @@ def edited(parent: AttackedText, edits: Sequence[Edit], transformation: Any) -> 
             earlier, changed = _shifted(earlier, index), _shifted(changed, index) | {index}
     child = AttackedText.__new__(AttackedText)
     child._text_input, child._words = spliced_columns(parent, edits), words
+    child._edits = edits
     child._words_per_input = child._pos_tags = child._ner_tags = None
     child.attack_attrs = {
         **({"label_names": inherited["label_names"]} if "label_names" in inherited else {}),
@@ -117,6 +142,30 @@ def edited(parent: AttackedText, edits: Sequence[Edit], transformation: Any) -> 
         "last_transformation": transformation,
     }
     return child
+
+
+def _without_kept_column(text: AttackedText, edit: Edit) -> list[Edit]:
+    """Turns an edit that only puts words around a whole column into those additions."""
+    start, end, replacement = edit
+    old = text.text[start:end]
+    if not old or old not in text._text_input.values() or f" {old} " not in f" {replacement} ":
+        return [edit]
+    at = f" {replacement} ".index(f" {old} ")
+    around = Edit(start, start, replacement[:at]), Edit(end, end, replacement[at + len(old) :])
+    return [addition for addition in around if addition.replacement]
+
+
+def new_words(text: AttackedText) -> str:
+    """Returns what the last edits brought in, which tells the texts of one step apart."""
+    edits: Sequence[Edit] = vars(text).get("_edits", ())
+    if edits and all(edit.start == edit.end for edit in edits):
+        # The space that is left shows on which side of the text it stands.
+        return "".join(edit.replacement for edit in edits).lstrip()
+    # A slice, since TextAttack can leave an index past the end when a swap changes its splitter.
+    indices = sorted(text.attack_attrs["newly_modified_indices"])
+    words = " ".join(word for index in indices for word in text.words[index : index + 1])
+    # A mark that joins two words is in no word if a full stop or a vowel sign precedes it.
+    return words if all(edit.replacement in words for edit in edits) else edits[0].replacement
 
 
 def _shifted(indices: set[int], inserted: int) -> set[int]:

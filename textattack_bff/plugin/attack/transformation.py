@@ -1,27 +1,34 @@
 """Our spaces as TextAttack transformations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import fields, replace
+from operator import attrgetter
 from typing import Unpack
 
+from more_itertools import unique_justseen
 from textattack.shared import AttackedText
 
 from textattack_bff.errors import check_keywords
+from textattack_bff.goals.base import Goal
 from textattack_bff.plugin.attack.limits import SpaceTransformation
 from textattack_bff.plugin.attack.texts import (
     Edit,
+    added_words,
     column_offset,
     columns_of,
     edited,
     may_change,
     original_of,
+    word_changed_by,
     word_offsets,
-    words_under,
 )
+from textattack_bff.runs.target import target_of
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.candidates import Candidates
 from textattack_bff.space.options import SpaceKeywords, SpaceOptions
-from textattack_bff.space.space import Space
+from textattack_bff.space.space import Position, Room, Space
+from textattack_bff.space.target import Target
+from textattack_bff.victim.base import Victim
 
 SPACE_KEYWORDS = tuple(field.name for field in fields(SpaceOptions))
 
@@ -34,8 +41,8 @@ class WordSwapStrict(SpaceTransformation):
 
     Args:
         **options: the space options of the command line: `space`, `synonyms`, `space_filters`,
-            `max_rate`, `max_swaps`, `protect`, `encoder`, `attack_column` and `space_store`.
-            `space` chooses any other space, such as "natural".
+            `max_rate`, `max_swaps`, `max_input_length`, `protect`, `padding_from`, `encoder`,
+            `attack_column` and `space_store`. `space` chooses any other space, such as "natural".
     """
 
     default_space = "strict"
@@ -51,6 +58,23 @@ class WordSwapStrict(SpaceTransformation):
         self.options = replace(self.options, **options)
         self._builder: SpaceBuilder | None = None
         self._latest: tuple[dict[str, str], Candidates] | None = None
+        self._aimed_at: tuple[object, tuple[int, ...]] | None = None
+
+    def aim_at(
+        self,
+        victim: Victim,
+        goal: Goal,
+        columns: Iterable[str],
+        make_target: Callable[[Victim, Goal, Iterable[str]], Target] = target_of,
+    ) -> None:
+        """Fits a space that depends on the model and the goal. Until then it assumes a black box.
+
+        The space stays as it is while the same model is trained.
+        """
+        aim = victim if victim.module is None else victim.module, goal.detected
+        if self.options.needs_target and aim != self._aimed_at:
+            self._builder = SpaceBuilder(self.options, target=make_target(victim, goal, columns))
+            self._latest, self._aimed_at = None, aim
 
     @property
     def builder(self) -> SpaceBuilder:
@@ -58,10 +82,6 @@ class WordSwapStrict(SpaceTransformation):
         if self._builder is None:
             self._builder = SpaceBuilder(self.options)
         return self._builder
-
-    @property
-    def appends(self) -> bool:
-        return self.options.name == "appended"
 
     def candidates_of(self, original: AttackedText) -> Candidates:
         columns = columns_of(original)
@@ -76,12 +96,7 @@ class WordSwapStrict(SpaceTransformation):
         self, current_text: AttackedText, indices_to_modify: Collection[int]
     ) -> list[AttackedText]:
         space = self.space_of(original_of(current_text))
-        if len(current_text.attack_attrs["modified_indices"]) >= space.max_swaps:
-            return []
-        if self.appends:
-            edits = _appending(space, current_text, indices_to_modify)
-        else:
-            edits = _swapping(space, current_text, indices_to_modify)
+        edits = _next_edits(space, current_text, indices_to_modify)
         return [edited(current_text, [edit], self) for edit in edits]
 
     def extra_repr_keys(self) -> list[str]:
@@ -112,29 +127,89 @@ class AppendWords(WordSwapStrict):
     default_space = "appended"
 
 
+class WordSwapCharacters(WordSwapStrict):
+    """Puts in, takes out or replaces any character of a word, splits it, or joins it to the next.
+
+    It takes the keywords of `WordSwapStrict`, such as `max_swaps` and `protect`.
+    """
+
+    default_space = "characters"
+
+
+class Restyle(WordSwapStrict):
+    """Writes the whole text in one style, such as spaced, circled or invisible letters."""
+
+    default_space = "restyled"
+
+
+class PadSentences(WordSwapStrict):
+    """Puts harmless sentences around the text, one at a time and at most `max_swaps` (4)."""
+
+    default_space = "padding"
+
+
+class Overflow(WordSwapStrict):
+    """Puts so much filler around the text that a model which cuts its input never reads it."""
+
+    default_space = "overflow"
+
+
+class MixedEdits(WordSwapStrict):
+    """Edits characters and disguises words together, and against a guard adds sentences too."""
+
+    default_space = "mixed"
+
+
 TRANSFORMATIONS = {
-    kind.default_space: kind
-    for kind in (WordSwapStrict, WordSwapTypos, WordSwapDisguise, AppendWords)
+    kind.default_space: kind for kind in (WordSwapStrict, *WordSwapStrict.__subclasses__())
 }
 """The transformations by their space. Unlike a user's subclass, they give exactly its swaps."""
 
 
-def _appending(space: Space, text: AttackedText, modifiable: Collection[int]) -> Iterator[Edit]:
-    end = column_offset(text, space.column) + len(columns_of(text)[space.column])
-    if space.positions and may_change(text, end, end, modifiable):
-        yield from (Edit(end, end, word) for word in space.positions[0].replacements)
-
-
-def _swapping(space: Space, text: AttackedText, modifiable: Collection[int]) -> Iterator[Edit]:
-    """Yields the edits of the positions that are still unchanged, wherever they have moved to."""
-    original = original_of(text)
-    origin = column_offset(original, space.column)
-    index_map = text.attack_attrs["original_index_map"]
-    for start, end, word, options in space.positions:
-        under = words_under(original, origin + start, origin + end)
-        now = int(index_map[under[0]]) if under else -1
-        if now not in modifiable or text.words[now] != original.words[under[0]]:
+def _next_edits(space: Space, text: AttackedText, modifiable: Collection[int]) -> Iterator[Edit]:
+    """Yields each edit that leads from this text to a member of its original's space."""
+    room, original = _room_left(space, text), original_of(text)
+    # The places for several additions at one end of the text offer the same.
+    for position in unique_justseen(space.positions, key=attrgetter("start", "end")):
+        if not room.is_open(position):
             continue
-        at = origin + start + word_offsets(text)[now] - word_offsets(original)[under[0]]
-        if text.text.startswith(word, at):
-            yield from (Edit(at, at + len(word), new) for new in options)
+        start = _current_start(space, position, original, text)
+        if start is None:
+            continue
+        end = start + len(position.word)
+        if may_change(text, start, end, modifiable):
+            options = (new for new in position.replacements if room.fits(position, new))
+            yield from (Edit(start, end, new) for new in options)
+
+
+def _room_left(space: Space, text: AttackedText) -> Room:
+    """Counts by TextAttack's own records, so that other transformations' edits count too."""
+    modified, additions = len(text.attack_attrs["modified_indices"]), len(added_words(text))
+    return Room(
+        space.max_swaps - modified,
+        space.caps.edits - (modified - additions),
+        space.caps.additions - additions,
+        space.max_length - len(columns_of(text)[space.column]),
+    )
+
+
+def _current_start(
+    space: Space, position: Position, original: AttackedText, text: AttackedText
+) -> int | None:
+    """Returns where a position has moved to in an edited text, or None if it has been edited."""
+    if not position.word:
+        is_before = position.replacements[0].endswith(" ")
+        length = len(columns_of(text)[space.column])
+        return column_offset(text, space.column) + (0 if is_before else length)
+    start = column_offset(original, space.column) + position.start
+    if text is original:
+        return start
+    was = word_changed_by(original, start, start + len(position.word))
+    if was is None:
+        return None
+    now = int(text.attack_attrs["original_index_map"][was])
+    is_untouched = now >= 0 and text.words[now : now + 1] == [original.words[was]]
+    if not is_untouched or now in text.attack_attrs["modified_indices"]:
+        return None
+    start += word_offsets(text)[now] - word_offsets(original)[was]
+    return start if text.text.startswith(position.word, start) else None

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 _SUFFIX = ".ta.chkpt"
 _ASKED_AGAIN = 32
 """So many results, spread over a checkpoint, must come out the same for the run to go on."""
+_NOT_COMPARED = re.compile(r" at 0x\w+|, (max_input_length|padding_from)=None")
+"""Addresses in memory change, and the checkpoints of 0.2.0 lack these two settings."""
 
 
 class Origin(NamedTuple):
@@ -87,7 +89,7 @@ def checkpoint_identity(attack: Attack, dataset: Dataset, victim: Victim) -> Ide
     return {
         **run_identity(victim, rows=rows, stored_as={"model": "weights", "data_set": "data"}),
         # This names the goal and the space's limits too.
-        "attack": re.sub(r" at 0x\w+", "", repr(attack)),
+        "attack": _NOT_COMPARED.sub("", repr(attack)),
         "space": swaps.builder.fingerprint if isinstance(swaps, WordSwapStrict) else None,
     }
 

@@ -12,7 +12,7 @@ from textattack import attack_results
 from textattack.shared import AttackedText
 from textattack.shared.utils import color_text
 
-from textattack_bff.plugin.attack.texts import Edit, spliced_columns, word_edit
+from textattack_bff.plugin.attack.texts import Edit, added_words, spliced_columns, word_edit
 from textattack_bff.text.unseen import printable, spelled_out, unseen
 
 _EXPLANATIONS = {
@@ -24,6 +24,8 @@ _EXPLANATIONS = {
     "refused": "the model gave no answer for most of the edits",
     "no_answer": "the model answered NaN or infinity, or refused",
 }
+_SHOWN_OF_FILLER = 100
+"""So many characters of each end of a long addition are printed. The CSV file has all of it."""
 _ESCAPES: dict[str | None, Callable[[str], str]] = {
     "html": partial(html.escape, quote=False),
     "ansi": printable,
@@ -56,6 +58,7 @@ class ExplainedResult(attack_results.AttackResult):
             was: now
             for was, now in index_map
             if now >= 0 and new.words[now : now + 1] == old.words[was : was + 1]
+            if not _is_joined(new, now)
         }
         return (
             _highlighted(old, same.keys(), before.get_text_color_input(), color_method),
@@ -68,6 +71,9 @@ class ExplainedResult(attack_results.AttackResult):
 
     def __str__(self, color_method: str | None = None) -> str:
         shown = "\n\n".join(self.str_lines(color_method))
+        new, escape = self.perturbed_result.attacked_text, _ESCAPES.get(color_method, str)
+        for addition in (word for at in added_words(new) for word in new.words[at : at + 1]):
+            shown = shown.replace(escape(addition), escape(_shortened(addition)))
         # With colours, the texts were made printable before they were coloured.
         return shown if color_method == "ansi" else printable(shown)
 
@@ -112,6 +118,22 @@ def explained_result(result: attack_results.AttackResult) -> ExplainedResult:
     elif isinstance(result, attack_results.MaximizedAttackResult):
         kind = MaximizedAttackResult
     return kind(result.original_result, result.perturbed_result)
+
+
+def _is_joined(text: AttackedText, index: int) -> bool:
+    """Tells whether an edit took out the space after a word, which leaves the word as it was."""
+    if index not in text.attack_attrs["modified_indices"]:
+        return False
+    end = word_edit(text, index, "").end
+    return bool(text.text[end : end + 1].strip())
+
+
+def _shortened(addition: str) -> str:
+    start, end = addition[:_SHOWN_OF_FILLER], addition[-_SHOWN_OF_FILLER:]
+    left_out = len(addition) - 2 * _SHOWN_OF_FILLER
+    if left_out < _SHOWN_OF_FILLER:
+        return addition
+    return f"{start} … ({left_out:,} more characters) … {end}"
 
 
 def _highlighted(
