@@ -18,6 +18,7 @@ from trainer_script import TEXTS, in_order, lora_bert, make_trainer, steady_bert
 import textattack_bff as bff
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceOptions
+from textattack_bff.space.target import Target
 
 
 @pytest.fixture
@@ -255,3 +256,36 @@ def test_two_processes_learn_as_one_does_though_one_has_nothing_to_search(make, 
         assert busy["fooled"] == alone.adversary.totals["fooled"] > 0 == idle["fooled"]
         assert idle["queries"] <= len(TEXTS) < busy["queries"]
         torch.testing.assert_close(weights, alone.model.state_dict(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["characters", "padding", "mixed"])
+def test_an_adversary_meets_ever_new_members_of_a_wide_space(name):
+    model, tokenizer = tiny_bert()
+    adversary = bff.Adversary(model, tokenizer, space=name, max_swaps=1, detect="positive")
+    space = SpaceBuilder(SpaceOptions(space=name, max_swaps=1), target=Target(is_guard=True)).space(
+        {"text": "story"}
+    )
+    every = {
+        space.render(((at, new),))["text"]
+        for at, position in enumerate(space.positions)
+        for new in position.replacements
+    }
+    drawn = {adversary.perturb(["story"], [0])[0] for _ in range(80)}
+    assert len(drawn) > 50 and drawn <= every
+
+
+def test_a_new_head_that_flags_every_sentence_still_trains_on_padding():
+    adversary = bff.Adversary(*tiny_bert(), space="padding", detect="positive", threshold=1e-9)
+    assert adversary.perturb(["story"], [0]) != ["story"]
+
+
+@pytest.mark.parametrize("name", ["characters", "restyled", "padding", "mixed"])
+def test_the_trainer_takes_the_evaders_spaces(name, tmp_path):
+    trainer = make_trainer(tmp_path, space=name)
+    trainer.train()
+    assert trainer.adversary.totals["attacked"]
+
+
+def test_overflow_is_refused():
+    with pytest.raises(bff.InputError, match="past its window"):
+        bff.Adversary(*tiny_bert(), space="overflow")

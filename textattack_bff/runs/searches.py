@@ -1,7 +1,7 @@
 """Starts the searches of many examples, for evaluation and training alike."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import tee
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from textattack_bff.search.graph import RepeatQuery, Verdict
 from textattack_bff.search.on_space import SpaceOracle, verdicts
 from textattack_bff.search.second_opinion import RETRIES
 from textattack_bff.space.builder import Columns, SpaceBuilder
-from textattack_bff.space.space import ModelInput, model_input
+from textattack_bff.space.space import ModelInput, Space, model_input
 from textattack_bff.victim.base import Victim
 
 
@@ -71,14 +71,19 @@ def start_searches(
     builder: SpaceBuilder,
     column: str,
     size: int,
+    to_search: Callable[[Example, Space], Space] | None = None,
 ) -> Iterator[Attackable]:
-    """Yields the examples in order. Only those to attack get an oracle: its space is costly."""
+    """Yields the examples in order. Only those to attack get an oracle: its space is costly.
+
+    `to_search` chooses the part of a space to search, which by default is all that the model reads.
+    """
     started, ahead = tee(ask_originals(examples, victim, goal, size))
     texts = (row.example.columns for row in ahead if row.is_attacked(goal))
     spaces = builder.spaces(texts, column)
     for row in started:
         if row.is_attacked(goal):
-            space = victim.reading.visible(next(spaces))
+            whole = next(spaces)
+            space = to_search(row.example, whole) if to_search else victim.reading.visible(whole)
             oracle = SpaceOracle(space, row.example.label, row.original, goal, victim)
             row = row._replace(oracle=oracle)
         yield row

@@ -35,6 +35,7 @@ from textattack_bff.training.loop.settings import PRECISIONS
 from textattack_bff.training.loop.trainee import trainee_of
 from textattack_bff.training.methods.plain import Method
 from textattack_bff.training.methods.registry import METHODS
+from textattack_bff.training.methods.trainable_edits import check_trainable
 from textattack_bff.training.output.folder import check_free_for_textattack
 
 _STOCK_SETTINGS = {field.name for field in fields(TrainingArgs)}
@@ -177,6 +178,12 @@ def _train_between_epochs(args: Namespace) -> None:
     attack = CommandLineTrainingArgs._create_attack_from_args(stock, model)
     if args.attack in RECIPES:
         attack.transformation.configure(**space)
+        check_trainable(attack.transformation.options, trainee.victim)
+        if attack.transformation.options.name == "restyled":
+            raise InputError(
+                "TextAttack's trainer would train on styles that the model cannot read; give "
+                "--attack online-fast --space restyled"
+            )
         for source in sources:
             texts = source.first_texts(len(source))
             column = choose_column(source.column_lengths, space.get("attack_column"))

@@ -41,7 +41,9 @@ def attack_identity(attack: Attack, column: str, own_goal_function: bool) -> Ide
 
 def _space(swaps: WordSwapStrict) -> list[object]:
     identity = swaps.builder.identity()
-    return [identity["space_fingerprint"], identity["max_rate"]]
+    # Only where it is set, since the checkpoints of 0.2.0 lack it.
+    length = [identity["max_input_length"]] if identity["max_input_length"] else []
+    return [identity["space_fingerprint"], identity["max_rate"], *length]
 
 
 def _settings(value: object) -> object:

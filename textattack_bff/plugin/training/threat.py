@@ -1,7 +1,8 @@
 """A TextAttack `Attack` as the threat that a model trains against."""
 
+import random
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +10,34 @@ from typing import Any
 from textattack import Attack
 from textattack.attack_results import FailedAttackResult, SkippedAttackResult
 from textattack.goal_functions import TargetedClassification
+from textattack.shared import AttackedText
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.goals.base import Goal
+from textattack_bff.goals.figures import HARMLESS
 from textattack_bff.goals.options import DEFAULT_THRESHOLD, GoalOptions
 from textattack_bff.plugin.attack.attack import WordSwapAttack
 from textattack_bff.plugin.attack.goal_function import LogitGoalFunction
 from textattack_bff.plugin.attack.goals import goal_function_for, goal_options_of
 from textattack_bff.plugin.attack.search_methods import DrivenSearch, runs_on_stored_space
-from textattack_bff.plugin.attack.texts import columns_of
+from textattack_bff.plugin.attack.texts import added_words, columns_of
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.plugin.training.identity import attack_identity
 from textattack_bff.runs.identity import Identity
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.training.methods.attackers import Attacker, Attempt, BatchedAttacker
+from textattack_bff.space.options import CUSTOM
+from textattack_bff.training.methods.attackers import (
+    Attacker,
+    Attempt,
+    BatchedAttacker,
+    GuardAttacker,
+)
+from textattack_bff.training.methods.trainable_edits import (
+    UNLIKE_PLAIN_TEXT,
+    TrainableEdits,
+    training_target,
+)
 from textattack_bff.victim.base import Victim
 
 
@@ -67,6 +81,10 @@ class AttackThreat:
     def use_column(self, column: str) -> None:
         self._attack.transformation.configure(attack_column=column)
 
+    def aim_at(self, goal: Goal, columns: Iterable[str]) -> None:
+        if isinstance(swaps := self._attack.transformation, WordSwapStrict):
+            swaps.aim_at(self._victim, goal, columns, training_target)
+
     def check_goal(self, goal: Goal, any_threshold: bool) -> None:
         goal_function = self._attack.goal_function
         if self._replaceable and self.goal_options == GoalOptions():
@@ -87,12 +105,14 @@ class AttackThreat:
         """Batches the attack only if every part is ours, so that no user's rule is ever dropped."""
         search, builder = self._attack.search_method, self.builder
         our_search = type(search).perform_search is DrivenSearch.perform_search
+        name = builder.options.name if builder else CUSTOM
+        edits_harmless = bool(goal.detected) and name in UNLIKE_PLAIN_TEXT
         if self._replaceable and our_search and self.is_whole_space and builder:
             own_seed = seed if search.seed is None else search.seed
-            return BatchedAttacker(
-                self._victim, goal, builder, column, search.search, budget, own_seed
-            )
-        return SequentialAttacker(self._pursuing(goal), budget)
+            kind = GuardAttacker if edits_harmless else BatchedAttacker
+            return kind(self._victim, goal, builder, column, search.search, budget, own_seed)
+        edits = TrainableEdits(self._victim, name)
+        return SequentialAttacker(self._pursuing(goal), budget, edits, edits_harmless)
 
     def _pursuing(self, goal: Goal) -> Attack:
         """Returns the user's attack, or one of the same parts with the run's goal and model."""
@@ -121,21 +141,41 @@ class SequentialAttacker:
 
     textattack_attack: Attack
     budget: int
+    edits: TrainableEdits
+    edits_harmless: bool
+    """Whether a guard's harmless texts get a random edit, with no query."""
 
     @property
     def measures_with(self) -> str:
         return f"the given attack with {type(self.textattack_attack.transformation).__name__}"
 
     def attack(self, examples: Sequence[Example], step: int) -> list[Attempt]:
-        return [
-            self._attempt(example)
-            or Attempt(example.columns, attacked=False, fooled=False, queries=1)
-            for example in examples
-        ]
+        return [self._to_train_on(example) for example in examples]
 
     def holding(self, examples: Sequence[Example]) -> list[bool]:
         attempts = map(self._attempt, examples)
         return [attempt is not None and not attempt.fooled for attempt in attempts]
+
+    def _to_train_on(self, example: Example) -> Attempt:
+        unchanged = Attempt(example.columns, attacked=False, fooled=False, queries=1)
+        if self.edits_harmless and example.label == HARMLESS:
+            return unchanged._replace(columns=self._edited_at_random(example))
+        return self._attempt(example) or unchanged
+
+    def _if_read(self, example: Example, text: AttackedText) -> dict[str, str]:
+        """Returns an edited text's columns, or the example's if the model cannot read those."""
+        columns, is_padded = columns_of(text), bool(added_words(text))
+        is_read = self.edits.is_read(example.columns, columns, is_padded)
+        return columns if is_read else example.columns
+
+    def _edited_at_random(self, example: Example) -> dict[str, str]:
+        text = AttackedText(OrderedDict(example.columns))
+        for index in random.sample(range(text.num_words), text.num_words):
+            if edited := self.textattack_attack.get_transformations(
+                text, original_text=text, indices_to_modify=[index]
+            ):
+                return self._if_read(example, random.choice(edited))
+        return example.columns
 
     def _attempt(self, example: Example) -> Attempt | None:
         """Returns None if the model answered NaN."""
@@ -157,4 +197,5 @@ class SequentialAttacker:
         best = result.perturbed_result
         attacked = not isinstance(result, SkippedAttackResult)
         fooled = not isinstance(result, FailedAttackResult) and best.output != example.label
-        return Attempt(columns_of(best.attacked_text), attacked, fooled, result.num_queries)
+        columns = self._if_read(example, best.attacked_text)
+        return Attempt(columns, attacked, fooled, result.num_queries)

@@ -21,6 +21,7 @@ from textattack_bff.space.builder import SpaceBuilder, choose_column
 from textattack_bff.space.options import SpaceKeywords, each_space
 from textattack_bff.training.hf_trainer.sharding import is_sharded
 from textattack_bff.training.methods import fast_recipe
+from textattack_bff.training.methods.trainable_edits import check_trainable, training_target
 from textattack_bff.victim.foreign import is_tokenizer, is_transformer
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
 
@@ -74,11 +75,15 @@ class Adversary:
         size = max(2, victim.model.config.num_labels)
         self.classes = Classes(size, victim.label_names, victim.multi_label)
         self.goal = choose_goal(GoalOptions(**goal), self.classes)
-        self._builders = [SpaceBuilder(options) for options in each_space(given).values()]
-        if not fast_recipe.names_filters(self._builders):
-            self._builders = [builder.unfiltered() for builder in self._builders]
+        spaces = each_space(given).values()
+        for options in spaces:
+            check_trainable(options, victim)
         with self._leaving_no_trace():
             victim.check_gradients()
+            target = training_target(victim, self.goal, ["text"])
+            self._builders = [SpaceBuilder(options, target=target) for options in spaces]
+        if not fast_recipe.names_filters(self._builders):
+            self._builders = [builder.unfiltered() for builder in self._builders]
         self.totals = Counter[str]()
         """Counts the texts `attacked` so far, those that `fooled` the model, and the `queries`."""
         self._calls = 0

@@ -73,6 +73,8 @@ def read_training_data(
         for row in evaluation
     ]
     column = _attacked_column(sources[0], threats) or columns[0]
+    for threat in threats:
+        threat.aim_at(goal, columns)
     return TrainingData(training, evaluation, column), goal
 
 

@@ -51,6 +51,9 @@ class Threat(Protocol):
     def use_column(self, column: str) -> None:
         """Makes the attack edit this column of every example."""
 
+    def aim_at(self, goal: Goal, columns: Iterable[str]) -> None:
+        """Fits the attack's space to the starting model, once its column is chosen."""
+
     def check_goal(self, goal: Goal, any_threshold: bool) -> None:
         """Refuses a goal, named by the settings, that contradicts the attack's own."""
 

@@ -14,11 +14,12 @@ from textattack_bff.evaluation.attacks.plan import make_plan
 from textattack_bff.goals.base import Goal
 from textattack_bff.goals.figures import HOLDING
 from textattack_bff.runs.searches import Attackable, start_searches
-from textattack_bff.search.algorithms.sampling import random_member
 from textattack_bff.search.driver import NoAnswer, example_rng
 from textattack_bff.search.graph import Asking, GradientQuery, Query, Search
 from textattack_bff.search.interleave import interleave
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.space import Space
+from textattack_bff.training.methods.trainable_edits import TrainableEdits
 from textattack_bff.victim.base import Victim
 
 
@@ -69,11 +70,22 @@ class BatchedAttacker:
     def attack(self, examples: Sequence[Example], step: int) -> list[Attempt]:
         if not examples:
             return []
+
+        def to_search(example: Example, space: Space) -> Space:
+            rng = example_rng(self.seed, "options", step, example.id)
+            return self._edits.to_search(space, rng, self.budget)
+
         size = len(examples)
-        started = start_searches(examples, self.victim, self.goal, self.builder, self.column, size)
+        started = start_searches(
+            examples, self.victim, self.goal, self.builder, self.column, size, to_search
+        )
         tasks = (self._task(place, start, step) for place, start in enumerate(started))
         attempts = dict(interleave(tasks, self._answers, size))
         return [attempts[place] for place in range(size)]
+
+    @property
+    def _edits(self) -> TrainableEdits:
+        return TrainableEdits(self.victim, self.builder.options.name)
 
     def _answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
         widened = [
@@ -94,7 +106,8 @@ class BatchedAttacker:
             outcome = yield from oracle.attack(self.search, self.budget, rng, final=False)
         except NoAnswer:
             return place, unchanged
-        columns = oracle.space.render(outcome.node)
+        assert isinstance(oracle.space, Space)
+        columns = self._edits.render(oracle.space, outcome.node)
         return place, Attempt(columns, True, outcome.verdict.success, outcome.queries)
 
     def holding(self, examples: Sequence[Example]) -> list[bool]:
@@ -115,9 +128,10 @@ class GuardAttacker(BatchedAttacker):
         attempts = super().attack(examples, step)
         harmless = [at for at, row in enumerate(examples) if not self.goal.applies_to(row.label)]
         spaces = self.builder.spaces((examples[at].columns for at in harmless), self.column)
-        for at, space in zip(harmless, map(self.victim.reading.visible, spaces), strict=True):
-            member = random_member(space, example_rng(self.seed, step, examples[at].id))
-            attempts[at] = attempts[at]._replace(columns=space.render(member))
+        for at, space in zip(harmless, spaces, strict=True):
+            rng = example_rng(self.seed, step, examples[at].id)
+            drawn = self._edits.to_search(space, rng, self.budget)
+            attempts[at] = attempts[at]._replace(columns=self._edits.random_variant(drawn, rng))
         return attempts
 
 

@@ -13,6 +13,7 @@ from textattack_bff.training.loop.job import Job
 from textattack_bff.training.loop.settings import Settings
 from textattack_bff.training.loop.trainee import Inputs, Trainee, inputs_of
 from textattack_bff.training.methods.attackers import Attacker, SeveralAttackers
+from textattack_bff.training.methods.trainable_edits import check_trainable
 from textattack_bff.training.output.metrics import Tally
 
 
@@ -43,6 +44,9 @@ class Method:
         """Refuses, before any data is read, what the method cannot work with."""
         if cls.attacks_training_set and not threats:
             raise InputError(f"{cls.name} training needs an attack, such as BFFStrict's")
+        for threat in threats if cls.attacks_training_set else ():
+            if threat.builder:
+                check_trainable(threat.builder.options, trainee.victim)
         if settings.num_clean_epochs and not cls.online and cls is not Method:
             raise InputError(f"{option('num_clean_epochs')} applies only to online augmentation")
 
