@@ -88,7 +88,7 @@ def test_the_command_writes_beside_a_run_and_fails_on_a_loss(folder, command, ca
     found = json.loads((strong / "compare.json").read_text())
     assert (found["gained"], found["lost"], found["p_value"]) == (12, 0, pytest.approx(2**-11))
     assert found == compare_runs(str(weak), str(strong))
-    assert (strong / "compare.html").read_text().count('<article class="won">') == 12
+    assert (strong / "compare.html").read_text().count('<article class="won"') == 12
     command("compare", strong, weak, "--output-dir", weak)
     with pytest.raises(SystemExit) as stop:
         command("compare", strong, weak, "--fail-if-worse", "--output-dir", weak)
@@ -155,6 +155,27 @@ def test_normalizing_wins_in_its_own_space_and_not_in_the_worst_case(folder):
         compare_runs(a, b / "spaces/disguise")
 
 
+def test_a_default_space_that_one_run_left_out_is_not_compared(tmp_path):
+    sentence = "The council meets on Monday."
+    (tmp_path / "padding.txt").write_text(sentence)
+
+    def wary(texts):
+        return WEAK(["good" if "council" in text else text for text in texts])
+
+    rows, options = [*ROWS[:6], ROWS[-1]], {"detect": 1, "query_budget": 5}
+    options["padding_from"] = tmp_path / "padding.txt"
+    a = evaluate_robustness(lambda texts: WEAK([text[:40] for text in texts]), rows, **options)
+    b = evaluate_robustness(wary, rows, **options)
+    assert "padding" in a["spaces"] and "padding" in b["left_out"]
+    named = evaluate_robustness(
+        lambda texts: WEAK([text[:40] for text in texts]), rows, space=list(b["spaces"]), **options
+    )
+    found, expected = compare_runs(a, b), compare_runs(named, b)
+    assert found == expected and list(found["spaces"]) == list(b["spaces"])
+    assert any(note.startswith("B: The threat padding is not compared") for note in found["notes"])
+    assert compare_runs(b, a)["a"] == b["guard"]["robust_recall"]
+
+
 def test_classes_may_stand_in_another_order(folder):
     rows = [(text, ["no", "yes"][label]) for text, label in ROWS]
     a = folder("a", WEAK, rows, label_names=["no", "yes"])
@@ -175,6 +196,7 @@ def test_classes_may_stand_in_another_order(folder):
         ({"protect": ["film"]}, "--protect"),
         ({"max_rate": 0.9}, "--max-rate"),
         ({"max_swaps": 1}, "--max-swaps"),
+        ({"max_input_length": 99}, "their --max-input-length (none in A, 99 in B)"),
         ({"query_budget": 60}, "query budget (50 in A, 60 in B)"),
         ({"attacks": "bff"}, "--attacks bff in B"),
         ({"target_class": 0}, "goal (untargeted in A, targeted in B)"),

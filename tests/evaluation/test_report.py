@@ -10,7 +10,7 @@ from toys import REVIEWS, WordWeights, self_labelled
 
 from textattack_bff import attack_text, compare_runs, evaluate_robustness
 from textattack_bff.evaluation.report import charts, wording
-from textattack_bff.evaluation.report.edited_text import visible_html
+from textattack_bff.evaluation.report.edited_text import edited_html, edited_line, visible_html
 from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.text.unseen import printable
 
@@ -66,6 +66,28 @@ def test_what_a_reader_would_miss_is_spelled_out(text, original, shown):
     assert visible_html(text, original).count("<mark") == shown.count("\\")
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "replacement", "shown"),
+    [
+        (0, 0, "Hello there. ", "[+ Hello there.] so bad"),
+        (6, 6, ". Bye", "so bad[+ . Bye]"),
+        (2, 3, "", "so[␣ → ]bad"),
+        (3, 6, "badd", "so [bad → badd]"),
+        (0, 6, "s o   b a d", "[so bad → s o   b a d]"),
+        (0, 6, f"{'x' * 64_000} so bad", f"[+ {'x' * 48}… (64,000 characters)] so bad"),
+        (0, 6, "a b so bad c d", "[+ a b] so bad [+ c d]"),
+        (0, 6, "\u200b" * 30, "[so bad → " + "\\u200b" * 24 + "… (30 characters)]"),
+    ],
+    ids=range(8),
+)
+def test_only_what_changed_is_shown_and_briefly(start, end, replacement, shown):
+    swap = {"column": "text", "start": start, "end": end, "word": "so bad"[start:end]}
+    swaps = [swap | {"replacement": replacement}]
+    assert edited_line("so bad", "text", swaps) == shown
+    tags, _ = parsed(page := edited_html("so bad", "text", swaps))
+    assert tags["del"] == shown.count("→") and len(page) < 2000
+
+
 def test_the_edits_chart_counts_the_breaks_within_each_limit(run):
     summary, records = run(WordWeights(), self_labelled(WordWeights()), detect=1)
     harmful = [each for each in records if each["label"] == 1]
@@ -84,8 +106,11 @@ def test_several_spaces_share_a_report_and_a_table(space):
     rows = [("a good film", 1), ("good \u202estory", 0), ("slow", 0)]
     result = evaluate_robustness(needs_plain_good, rows, space="appended,disguise", **space)
     assert wording.threat_table(Summary.from_json(result))[2:] == [
-        [name, "1", "66.7%", f"{part['proven_robust']:.1%}"]
-        for name, part in [("disguise", result["spaces"]["disguise"]), ("worst case", result)]
+        [name, "1", "66.7%", f"{part['proven_robust']:.1%}", limit]
+        for name, part, limit in [
+            ("disguise", result["spaces"]["disguise"], "up to 30% of the words, rounded up"),
+            ("worst case", result, "each threat's"),
+        ]
     ]
     _, words = parsed(result.report)
     assert words.index("Robust accuracy by threat") < words.index("on the original texts")
@@ -109,7 +134,7 @@ def test_a_long_list_gets_one_script_which_the_policy_names(space):
     for page in (weak.report, compare_runs(weak, strong).report):
         tags, words = parsed(page)
         assert (tags["script"], tags["img"], words.count(nasty)) == (1, 0, 60)
-        (script,) = re.findall("<script>(.*?)</script>", page, re.DOTALL)
+        (script,) = re.findall("<script [^>]*>(.*?)</script>", page, re.DOTALL)
         hashed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         assert f"script-src 'sha256-{hashed}'\"" in page
 

@@ -1,7 +1,7 @@
 """Refuses two runs that differ in more than the model.
 
-The model includes its tokenizer, whether it stands behind `normalize_text`, and a threshold that a
-false-positive rate set for it. The seed may differ too.
+The model includes its tokenizer, whether it stands behind `normalize_text` or a shield, and a
+threshold that a false-positive rate set for it. The seed may differ too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,13 @@ _PLAIN_LISTS = {("standard", 2), ("paper", 1)}
 """These versions of presets do just what the list of their searches does."""
 
 
+def in_common_spaces(a: StoredRun, b: StoredRun) -> tuple[StoredRun, StoredRun]:
+    """Takes out of each run the default spaces that could not apply in the other."""
+    left_out = a.summary.setup.left_out | b.summary.setup.left_out
+    in_a, in_b = ([name for name in run.summary.by_space if name not in left_out] for run in (a, b))
+    return (a.only_in(in_a), b.only_in(in_b)) if in_a and in_b else (a, b)
+
+
 def check_comparable(a: StoredRun, b: StoredRun) -> None:
     for letter, run in (("A", a), ("B", b)):
         if not run.summary.coverage.complete:
@@ -28,8 +35,13 @@ def check_comparable(a: StoredRun, b: StoredRun) -> None:
                 f"run {letter} is from an earlier release, whose figure can be too high where a "
                 "model refuses texts or varies; run its command again in the same folder"
             )
+    lengths = (run.summary.setup.max_input_length or "none" for run in (a, b))
+    # That length bounds every space, so each of them would be named as well.
     differences = [
-        *_space_differences(a.summary, b.summary),
+        *(
+            list(_differing(option("max_input_length"), *lengths))
+            or _space_differences(a.summary, b.summary)
+        ),
         *_attack_differences(a.summary, b.summary),
     ]
     # Labels are in the goal's terms, so they can be compared only under one goal.

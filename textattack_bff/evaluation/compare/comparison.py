@@ -8,7 +8,7 @@ from typing import Any
 
 from textattack_bff.evaluation.compare import comparison_wording
 from textattack_bff.evaluation.compare.changes import Changes, changes_between
-from textattack_bff.evaluation.compare.comparable import check_comparable
+from textattack_bff.evaluation.compare.comparable import check_comparable, in_common_spaces
 from textattack_bff.evaluation.compare.stored_run import RunSource, StoredRun, read_run
 from textattack_bff.evaluation.report import wording
 from textattack_bff.evaluation.report.page import EXAMPLES_PER_KIND, in_notebook, render_page
@@ -52,7 +52,7 @@ class ComparedRuns:
 
     @staticmethod
     def of(run_a: RunSource, run_b: RunSource) -> "ComparedRuns":
-        a, b = read_run(run_a), read_run(run_b)
+        a, b = in_common_spaces(read_run(run_a), read_run(run_b))
         check_comparable(a, b)
         return ComparedRuns(a, b, changes_between(a, b))
 
@@ -98,6 +98,6 @@ class ComparedRuns:
 
 def _description(run: StoredRun) -> dict[str, Any]:
     setup, guard = run.summary.setup, run.summary.figures.guard
-    names = ("model_name", "model", "normalize", "labels_only", "seed", "versions")
+    names = ("model_name", "model", "normalize", "shield", "labels_only", "seed", "versions")
     settings = {name: getattr(setup, name) for name in names}
     return {"folder": run.folder, **settings, "guard": guard and asdict(guard)}

@@ -93,6 +93,8 @@ def notes(changes: Changes, a: Summary, b: Summary) -> list[str]:
         lines.append(f"A and B answer {changed:,} original texts differently. {consequence}.")
     for letter, run, other in (("A", a, b), ("B", b, a)):
         remarks = [*wording.model_notes(run.setup), *run.warnings]
+        for name, reason in run.setup.left_out.items():
+            remarks.append(f"The threat {name} is not compared, since it was left out: {reason}.")
         if used_gradients(other) and not used_gradients(run):
             remarks.append("No attack used its gradients, so it was attacked less hard.")
         if (untested := _untested(run)) > _untested(other):

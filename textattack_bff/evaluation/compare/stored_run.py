@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from textattack_bff.errors import InputError
-from textattack_bff.evaluation.results.example import ExampleResult
+from textattack_bff.evaluation.results.example import ExampleResult, worst_result
 from textattack_bff.evaluation.results.result import RobustnessResult
 from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.migrations.outputs import may_be_too_good, upgraded_example
@@ -25,6 +26,25 @@ class StoredRun(NamedTuple):
     """They are keyed by id."""
     may_be_too_good: bool
     """Whether it is from a release that counted refused and lucky examples as holding."""
+
+    def only_in(self, spaces: Sequence[str]) -> "StoredRun":
+        """Returns the run as far as a comparison reads it, had it had only these of its spaces."""
+        if len(spaces) == len(self.summary.by_space):
+            return self
+        if len(spaces) == 1:
+            examples = {id_: result.spaces[spaces[0]] for id_, result in self.examples.items()}
+            return self._replace(summary=self.summary.spaces[spaces[0]], examples=examples)
+        examples = {
+            id_: worst_result({name: result.spaces[name] for name in spaces})
+            for id_, result in self.examples.items()
+        }
+        statuses = Counter(result.status for result in examples.values())
+        summary = replace(
+            self.summary,
+            figures=replace(self.summary.figures, statuses=statuses),
+            spaces={name: self.summary.spaces[name] for name in spaces},
+        )
+        return self._replace(summary=summary, examples=examples)
 
 
 def read_run(source: RunSource) -> StoredRun:

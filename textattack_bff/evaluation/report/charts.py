@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from textattack_bff.evaluation.report import wording
+from textattack_bff.evaluation.report import statuses, wording
 from textattack_bff.evaluation.results.summary import Summary
-from textattack_bff.goals.figures import HOLDING, REFUSED
+from textattack_bff.goals.figures import HARMFUL, HOLDING, REFUSED
 
-STATUS_ORDER = (*HOLDING, REFUSED, "broken", "misclassified")
+_STATUS_ORDER = (*HOLDING, REFUSED, "broken", "misclassified")
 """In this order along a bar, its first part is as long as the main figure."""
 _MOST_TICKS = 8
 
@@ -25,10 +25,15 @@ class LineChart(NamedTuple):
     ticks: list[tuple[float, str]]
 
 
+def status_names(summary: Summary) -> dict[str, str]:
+    """Returns the statuses of a bar in their order, each by the name that people see."""
+    return {statuses.shown(status, HARMFUL, summary): status for status in _STATUS_ORDER}
+
+
 def status_shares(summary: Summary) -> dict[str, float]:
     """Returns each status's share of the examples that the main figure counts."""
-    statuses = summary.figures.judged_statuses
-    return {name: statuses[name] / statuses.examples for name in STATUS_ORDER if statuses[name]}
+    counts, names = summary.figures.judged_statuses, status_names(summary)
+    return {name: counts[key] / counts.examples for name, key in names.items() if counts[key]}
 
 
 def edits_chart(summary: Summary, edits: Mapping[str, Counter[int]]) -> LineChart:
@@ -39,13 +44,13 @@ def edits_chart(summary: Summary, edits: Mapping[str, Counter[int]]) -> LineChar
     most = max((count for counts in edits.values() for count in counts), default=1)
     lines: dict[str, list[Point]] = {}
     # Not each threat's own, which in a stopped run may count more examples than `edits` does.
-    statuses = summary.figures.judged_statuses
+    judged = summary.figures.judged_statuses
     for name in wording.threats(summary):
-        holding = statuses.correct - statuses[REFUSED]
+        holding = judged.correct - judged[REFUSED]
         lines[name] = []
-        for allowed in range(most + 1 if statuses.examples else 0):
+        for allowed in range(most + 1 if judged.examples else 0):
             holding -= edits[name][allowed]
-            lines[name].append(Point(allowed / most, holding / statuses.examples, str(allowed)))
+            lines[name].append(Point(allowed / most, holding / judged.examples, str(allowed)))
     ticks = range(0, most + 1, math.ceil(most / _MOST_TICKS))
     return LineChart(lines, [(tick / most, str(tick)) for tick in ticks])
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -10,20 +11,19 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from textattack_bff.evaluation.report import wording
-from textattack_bff.evaluation.report.edited_text import edited_html, visible_html
+from textattack_bff.evaluation.report import statuses, wording
+from textattack_bff.evaluation.report.edited_text import ExactTexts, edited_html, swap_html
 from textattack_bff.paths import RESOURCES
-from textattack_bff.runs.untested import CAUSES
 from textattack_bff.text.unseen import printable
 
 EXAMPLES_PER_KIND = 2000
 """A page lists at most so many of one status, or as won, or as lost."""
 EXAMPLES_AT_ONCE = 50
-"""A longer list gets a script that searches it, and shows this many at a time."""
+"""A page shows this many at a time."""
 
 
 def render_page(template: str, **values: Any) -> Iterator[str]:
-    return _environment().get_template(template).generate(**values)
+    return _environment().get_template(template).generate(exact=ExactTexts(), **values)
 
 
 @cache
@@ -40,9 +40,9 @@ def _environment() -> jinja2.Environment:
     script = _resource("page.js")
     environment.globals |= {
         "wording": wording,
-        "causes": CAUSES,
+        "statuses": statuses,
         "edited_html": edited_html,
-        "visible_html": visible_html,
+        "swap_html": swap_html,
         "limit": EXAMPLES_PER_KIND,
         "at_once": EXAMPLES_AT_ONCE,
         "script": Markup(script),
@@ -58,6 +58,11 @@ def in_notebook(page: str, title: str) -> str:
         f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page)}" title="{title}" '
         'style="width: 100%; height: 46rem; border: 0"></iframe>'
     )
+
+
+def without_links(page: str) -> str:
+    """Returns a page that can be shown away from its folder. Users' text in it is escaped."""
+    return re.sub(r'<a href="[^"]*">', "<a>", page)
 
 
 def _resource(name: str) -> str:

@@ -5,7 +5,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from textattack_bff.evaluation.report import charts, wording
+from textattack_bff.evaluation.report import charts, statuses, wording
+from textattack_bff.evaluation.report.edited_text import is_whole_text
 from textattack_bff.evaluation.report.page import EXAMPLES_PER_KIND, render_page
 from textattack_bff.evaluation.results.example import ExampleResult, SwapSpan
 from textattack_bff.evaluation.results.summary import Summary
@@ -17,19 +18,21 @@ _Swap = tuple[str, str]
 
 
 def render_report(summary: Summary, examples: Iterable[ExampleResult]) -> Iterator[str]:
-    statuses = ("broken", *summary.figures.statuses)
-    listed: dict[str, list[ExampleResult]] = {status: [] for status in statuses}
+    listed: dict[str, list[ExampleResult]] = {name: [] for name in statuses.counts(summary)}
     edits: defaultdict[str, Counter[int]] = defaultdict(Counter)
     damage = {name: _Damage() for name in summary.by_space}
     for result in examples:
-        if len(listed[result.status]) < EXAMPLES_PER_KIND:
-            listed[result.status].append(result)
+        alike = listed[statuses.name_of(result, summary)]
+        if len(alike) < EXAMPLES_PER_KIND:
+            alike.append(result)
         if result.status == "broken":
             edits[wording.WORST_CASE][len(result.swaps)] += 1
             for threat, part in (result.spaces or {summary.setup.space: result}).items():
                 if part.status == "broken":
                     edits[threat][len(part.swaps)] += 1
-                    damage[threat].add(part.swaps)
+                    # An edit of a whole text is never made twice.
+                    if not is_whole_text(part.swaps[0], part.columns[summary.setup.attack_column]):
+                        damage[threat].add(part.swaps)
     shown = math.ceil(_TOP_SWAPS / len(damage))
     return render_page(
         "report.html",

@@ -6,6 +6,7 @@ from textattack_bff.evaluation.results.figures import Bounds
 from textattack_bff.evaluation.results.summary import Setup, Summary
 from textattack_bff.goals.figures import REFUSED
 from textattack_bff.runs.untested import CAUSES
+from textattack_bff.space.named import SPACES, NamedSpace
 
 WORST_CASE = "worst case"
 
@@ -31,8 +32,10 @@ def main_figure(summary: Summary) -> Figure:
 def figures(summary: Summary) -> list[Figure]:
     """Returns the figures on the original texts, and last the upper and the lower bound."""
     guard, no_labels = summary.figures.guard, summary.setup.no_labels
+    lower_bound = f"lower bound; only for {proof_scope(summary)}"
     if guard is None:
-        return _class_figures(summary.figures, no_labels)
+        *others, proven = _class_figures(summary.figures, no_labels)
+        return [*others, proven._replace(note=lower_bound)]
     unattacked = [
         Figure("Recall", guard.recall, f"of {guard.harmful:,} harmful texts"),
         Figure("False-positive rate", guard.false_positive_rate, "of the harmless texts"),
@@ -41,7 +44,7 @@ def figures(summary: Summary) -> list[Figure]:
     return [
         *([] if no_labels else unattacked),
         _upper_bound(name, guard.robust_recall, guard.robust_recall_ci),
-        Figure("Proven to stay flagged", guard.proven_recall, "lower bound"),
+        Figure("Proven to stay flagged", guard.proven_recall, lower_bound),
     ]
 
 
@@ -62,10 +65,11 @@ def class_table(summary: Summary) -> Table:
 def threat_table(summary: Summary) -> Table:
     """Each space has a row, and the last row is the worst case."""
     upper, lower = figures(summary)[-2:]
-    rows = [["Threat", "Broken", upper.name, lower.name]]
+    rows = [["Threat", "Broken", upper.name, lower.name, "Limit"]]
     for name, part in threats(summary).items():
         bounds = [percent(figure.value) for figure in figures(part)[-2:]]
-        rows.append([name, f"{part.figures.statuses['broken']:,}", *bounds])
+        limit = "each threat's" if part.spaces else edit_limit(part.setup)
+        rows.append([name, f"{part.figures.statuses['broken']:,}", *bounds, limit])
     return rows
 
 
@@ -85,25 +89,52 @@ def attack_table(summary: Summary) -> Table:
 
 
 def headline(summary: Summary) -> str:
-    figure = main_figure(summary)
-    sentence = f"{figure.name}: {percent(figure.value)}"
-    if guard := summary.figures.guard:
+    """Says in one plain sentence what the run found."""
+    figures, statuses = summary.figures, summary.figures.judged_statuses
+    if figures.guard:
+        model, outcome = "The guard", "made to pass"
         texts = (
             "texts that it flags" if summary.setup.no_labels else "harmful texts that it catches"
         )
-        sentence = f"{percent(guard.evasion_rate)} of the {texts} can be made to pass"
-        if guard.evasion_rate is None:
-            sentence = "It catches no harmful text, so there is nothing to evade"
-    elif target := summary.figures.target:
-        sentence = (
-            f"{percent(target.success_rate)} of the {target.attacked:,} attacked texts "
-            f"can be pushed into the class {target.name}"
-        )
-    if summary.spaces:
-        sentence += f" in the worst case of {len(summary.spaces)} threats"
-    if not summary.figures.examples:
+    elif figures.target:
+        model, outcome = "The model", f"pushed into the class {figures.target.name}"
+        texts = "attacked texts"
+    else:
+        model, outcome = "The model", "edited to change its answer"
+        texts = "texts" if summary.setup.no_labels else "texts that it gets right"
+    if not figures.examples:
         sentence = "No example was finished"
+    elif not statuses.attacked:
+        sentence = f"{model} {'catches no harmful text' if figures.guard else 'was not attacked'}"
+    elif not statuses["broken"]:
+        sentence = f"{model} withstood the attacks that were tried on the {texts}"
+    else:
+        share = percent(statuses["broken"] / statuses.attacked)
+        sentence = f"{model} can be fooled: {share} of the {texts} can be {outcome}"
     return sentence if summary.coverage.complete else f"{sentence} (incomplete run)"
+
+
+def worst_threat(summary: Summary) -> str | None:
+    """Names the threat that broke the most. A threat's own page names that one."""
+    name = summary.advice.worst_threat if summary.advice else summary.setup.space
+    if name is None:
+        return None
+    statuses = summary.by_space[name].figures.judged_statuses
+    opening = "The worst threat is" if summary.spaces else "The threat is"
+    return (
+        f"{opening} {name}: {meaning(name)}. It broke {statuses['broken']:,} of the "
+        f"{statuses.attacked:,} attacked texts."
+    )
+
+
+def meaning(threat: str) -> str:
+    return SPACES.get(threat, NamedSpace).meaning
+
+
+def kinds_of_edit(summary: Summary) -> str:
+    """Lists how many broken examples use each kind of edit."""
+    counts = summary.figures.broken_by_kind.items()
+    return ", ".join(f"{kind}: {count:,}" for kind, count in counts)
 
 
 def subject(setup: Setup) -> str:
@@ -117,7 +148,8 @@ def subject(setup: Setup) -> str:
 
 
 def model_name(setup: Setup) -> str:
-    return f"{setup.model_name}{' behind normalize_text' if setup.normalize else ''}"
+    defence = "a shield" if setup.shield else "normalize_text" if setup.normalize else None
+    return f"{setup.model_name}{f' behind {defence}' if defence else ''}"
 
 
 def scope(summary: Summary) -> str:
@@ -139,9 +171,18 @@ def scope(summary: Summary) -> str:
 def edit_limit(setup: Setup) -> str:
     """Says how many edits one space allows."""
     rate, count = setup.max_rate, setup.max_swaps
-    by_rate = [] if rate is None else [f"{100 * rate:g}% of the words"]
+    # Release 0.2.0 stored only the numbers.
+    by_rate = [] if rate is None else [f"{100 * rate:g}% of the words, rounded up"]
     by_count = [] if count is None else [f"{count:,} {'word' if count == 1 else 'words'}"]
-    return f"up to {' and '.join(by_rate + by_count)}"
+    limit = setup.limit or " and ".join(by_rate + by_count)
+    return f"up to {limit}" if limit[:1].isdigit() else limit
+
+
+def proof_scope(summary: Summary) -> str:
+    """Says briefly what a proof covers."""
+    if summary.spaces:
+        return f"these {len(summary.spaces)} threats, within their limits"
+    return f"{summary.setup.space}, {edit_limit(summary.setup)}"
 
 
 def notes(summary: Summary) -> list[str]:
@@ -193,7 +234,17 @@ def notes(summary: Summary) -> list[str]:
 def model_notes(setup: Setup) -> list[str]:
     """Says how the model was reached, where that bears on the figures."""
     lines = []
-    if setup.normalize:
+    if setup.max_input_length:
+        lines.append(
+            f"No text of more than {setup.max_input_length:,} characters was tried. The figures "
+            "hold only for a service that refuses those."
+        )
+    if setup.shield:
+        lines.append(
+            "Every text went through a shield first. The figures hold only for a model that is "
+            "deployed behind the same one."
+        )
+    elif setup.normalize:
         lines.append(
             "Every text went through normalize_text first. The figures hold only for a model "
             "that is deployed behind it."
@@ -229,9 +280,9 @@ def _class_figures(bounds: Bounds, no_labels: bool) -> list[Figure]:
     name = "Stability" if no_labels else "Robust accuracy"
     upper = _upper_bound(name, bounds.robust_accuracy, bounds.robust_accuracy_ci)
     if no_labels:
-        return [upper, Figure("Proven stable", bounds.proven_robust, "lower bound")]
+        return [upper, Figure("Proven stable", bounds.proven_robust)]
     accuracy = Figure("Accuracy", bounds.accuracy, "on the original texts")
-    return [accuracy, upper, Figure("Proven robust", bounds.proven_robust, "lower bound")]
+    return [accuracy, upper, Figure("Proven robust", bounds.proven_robust)]
 
 
 def _upper_bound(name: str, value: float | None, interval: list[float]) -> Figure:

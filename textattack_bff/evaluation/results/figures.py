@@ -92,6 +92,7 @@ class Figures(Bounds):
     model_queries: int = 0
     broken_natural: int | None
     broken_by: dict[str, int]
+    broken_by_kind: dict[str, int] = field(default_factory=dict)
     attacks: dict[str, AttackFigures]
 
     @property
@@ -129,6 +130,7 @@ def add_up(results: Sequence[ExampleResult], plan: "Plan", task: "Task", labelle
         model_queries=sum(result.model_queries for result in results),
         broken_natural=None if natural[None] else natural[True],
         broken_by=_broken_by(broken),
+        broken_by_kind=_broken_by_kind(broken),
         attacks=_by_attack(results, plan),
     )
 
@@ -141,6 +143,15 @@ def _broken_by(broken: Iterable[ExampleResult]) -> dict[str, int]:
         if steps := [outcome["by_gradient"] for outcome in outcomes if "by_gradient" in outcome]:
             counts["gradient" if any(steps) else "black_box"] += 1
     return counts
+
+
+def _broken_by_kind(broken: Iterable[ExampleResult]) -> dict[str, int]:
+    """Counts the examples whose breaks use each kind of edit, with the commonest kind first."""
+    counts = Counter[str]()
+    for result in broken:
+        swaps = (swap for part in result.spaces.values() or [result] for swap in part.swaps)
+        counts.update(sorted({swap.get("kind", "not recorded") for swap in swaps}))
+    return dict(counts.most_common())
 
 
 def _by_attack(results: Iterable[ExampleResult], plan: "Plan") -> dict[str, AttackFigures]:

@@ -10,6 +10,7 @@ from textattack_bff.data.examples import row_name
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.attacks.plan import Plan
 from textattack_bff.evaluation.attacks.rounds import Rounds, SpaceRun
+from textattack_bff.evaluation.report.advice import with_advice
 from textattack_bff.evaluation.report.report import render_report
 from textattack_bff.evaluation.results.example import UNUSABLE, ExampleResult, worst_result
 from textattack_bff.evaluation.results.figures import add_up
@@ -67,9 +68,14 @@ def space_results(rounds: Rounds, space: SpaceRun, task: Task, setup: Setup) -> 
 
 
 def worst_results(spaces: Mapping[str, RunResults], plan: Plan, task: Task) -> RunResults:
+    """Returns the whole run's results, with what it did not try and what to do next."""
+    first, *others = spaces.values()
+    summary, examples = _worst_case(spaces, plan, task) if others else first
+    return RunResults(with_advice(summary, examples), examples)
+
+
+def _worst_case(spaces: Mapping[str, RunResults], plan: Plan, task: Task) -> RunResults:
     """Returns the worst case of the examples that every space counts."""
-    if len(spaces) == 1:
-        return next(iter(spaces.values()))
     by_id = {name: {r.id: r for r in results.examples} for name, results in spaces.items()}
     examples = [
         worst_result({name: results[id_] for name, results in by_id.items()})

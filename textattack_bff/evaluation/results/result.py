@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from textattack_bff.evaluation.report.page import in_notebook
+from textattack_bff.evaluation.report.page import in_notebook, without_links
 from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.files import JsonObject
 
@@ -40,8 +40,8 @@ class RobustnessResult(JsonObject):
 
     @property
     def report(self) -> str:
-        """The page report.html, which a notebook shows by itself."""
-        return gzip.decompress(self._report).decode()
+        """The page report.html, less its links into the folder. A notebook shows it by itself."""
+        return without_links(gzip.decompress(self._report).decode())
 
     def _repr_html_(self) -> str:
         return in_notebook(self.report, "Robustness report")

@@ -57,6 +57,7 @@ class Setup:
     left_out: dict[str, str] = field(default_factory=dict)
     """The default spaces that cannot apply to this data or model, each with the reason."""
     arguments: dict[str, list[str]] | None = None
+    """The flags of the command that ran. In summary.json they stand only in the next steps."""
     versions: dict[str, str]
     plain_flag_rate: float | None = None
     model_name: str | None = None
@@ -113,6 +114,31 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class NextStep:
+    threats: list[str]
+    """The threats that broke through and that this step answers, the worst first."""
+    advice: str
+    commands: list[str]
+
+
+@dataclass(frozen=True)
+class UntriedThreat:
+    meaning: str
+    reason: str | None
+    """Why it was left out, unless it simply was not asked for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """What a whole run comes to. The summary of one space among several has none."""
+
+    headline: str
+    worst_threat: str | None
+    next_steps: list[NextStep]
+    not_tested: dict[str, UntriedThreat]
+
+
+@dataclass(frozen=True)
 class Summary:
     figures: Figures
     coverage: Coverage
@@ -120,6 +146,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     spaces: Mapping[str, "Summary"] = field(default_factory=dict)
     """In a run with several spaces, this has each one's own summary."""
+    advice: Advice | None = None
 
     @property
     def by_space(self) -> Mapping[str, "Summary"]:
@@ -133,7 +160,9 @@ class Summary:
             figures = _without_labels(figures) | {"classes": classes}
         if figures["target"]:
             figures["target"] = _renamed(figures["target"], {"name": "class"})
-        whole = figures | asdict(self.coverage) | asdict(self.setup) | {"warnings": self.warnings}
+        advice, setup = asdict(self.advice) if self.advice else {}, asdict(self.setup)
+        del setup["arguments"]
+        whole = advice | figures | asdict(self.coverage) | setup | {"warnings": self.warnings}
         if self.spaces:
             whole["spaces"] = {name: summary.as_json() for name, summary in self.spaces.items()}
         return {key: v for key, v in whole.items() if v is not None or key not in _ONLY_IF_SET}
@@ -152,6 +181,7 @@ class Summary:
             _parsed(Setup, stored),
             stored["warnings"],
             {name: Summary.from_json(part) for name, part in stored.get("spaces", {}).items()},
+            _parsed(Advice, stored) if "next_steps" in stored else None,
         )
 
 
