@@ -1,7 +1,7 @@
 """How well an English word follows the two before it, by CMU Sphinx's model of word triples."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache
 
 from pocketsphinx import NGramModel, get_model_path
 
@@ -16,7 +16,6 @@ _UNKNOWN = -20 / _TO_DECIMAL
 _WEIGHT = 0.9
 
 
-@lru_cache(1 << 16)
 def context_cost(word: str, history: History) -> float:
     """Returns how much rarer the word is after these than anywhere. Below 0, it fits them."""
     model = _model()

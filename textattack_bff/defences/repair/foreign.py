@@ -1,28 +1,35 @@
 """Finds the stretches of a text that are in a language which the repairer does not have.
 
-The evidence is words that another language uses more. Misspellings are words of no language, so
-they cannot make a text foreign.
+The evidence is words that another language uses more, and words that are near none of its own. A
+misspelling is neither, so misspelling a text does not make it foreign.
 """
 
-import gzip
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
 from functools import cache
-from itertools import islice
 
-import msgpack
-import wordfreq
-
+from textattack_bff.defences.repair.frequencies import listed_languages, word_costs
+from textattack_bff.defences.repair.guesses import Guesser
 from textattack_bff.defences.repair.vocabulary import Vocabulary
 
-_COMMONEST = 4.2
-"""Words down to this cost, one or two thousand a language, tell which language to ask."""
+_COMMONEST = 4.0
+"""Words down to this cost, about a thousand a language, tell which language to ask."""
 _RAREST = 6.0
 """wordfreq's small lists end here."""
 _STRONGEST_WORD = 3.0
+_UNKNOWN_WORD = 1.5
 _AT_THE_START = 2.5
 _AT_A_SWITCH = 4.5
 """What it costs for a text to begin in another language, and to change language."""
+
+
+class Origin(Enum):
+    OWN = auto()
+    FOREIGN = auto()
+    """It is a word of the other language around it."""
+    AMONG_FOREIGN = auto()
+    """It stands in a stretch of another language, but is not known to be a word of it."""
 
 
 def likeliest_language(words: Sequence[str]) -> str | None:
@@ -34,18 +41,31 @@ def likeliest_language(words: Sequence[str]) -> str | None:
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def foreign_words(words: Sequence[str], vocabulary: Vocabulary) -> list[bool]:
-    """Returns, for each word, whether it stands in a stretch of another language."""
+def origins(words: Sequence[str], vocabulary: Vocabulary, guesser: Guesser) -> list[Origin]:
+    """Returns where each word of a text belongs."""
     language = likeliest_language([word for word in words if vocabulary.cost(word) > _COMMONEST])
-    if language is None or language in vocabulary.languages:
-        return [False] * len(words)
-    return _stretches([_evidence(word, _costs(language), vocabulary) for word in words])
+    costs = _costs(language) if language and language not in vocabulary.languages else {}
+    evidence = [_evidence(word, costs.get(word), vocabulary, guesser) for word in words]
+    return [
+        Origin.OWN if not is_foreign else Origin.FOREIGN if word in costs else Origin.AMONG_FOREIGN
+        for word, is_foreign in zip(words, _stretches(evidence), strict=True)
+    ]
 
 
-def _evidence(word: str, foreign_costs: dict[str, float], vocabulary: Vocabulary) -> float:
-    """Returns how much likelier the word is in the other language."""
-    lead = min(vocabulary.cost(word), _RAREST + 1) - foreign_costs.get(word, _RAREST + 1.3)
-    return max(-_STRONGEST_WORD, min(lead, _STRONGEST_WORD, len(word) - 0.5))
+def _evidence(word: str, foreign: float | None, vocabulary: Vocabulary, guesser: Guesser) -> float:
+    """Returns how much likelier the word is in another language, in which it has this cost."""
+    own, strongest = vocabulary.cost(word), min(_STRONGEST_WORD, len(word) - 0.5)
+    if foreign:
+        lead = min(own, _RAREST + 1) - foreign
+    elif word in vocabulary.sound:
+        lead = own - _RAREST - 2
+    elif word in vocabulary.known or not word.isalpha():
+        lead = 0
+    else:
+        # This also tells a language of which wordfreq has no list.
+        guesses = guesser.guesses(word)
+        lead = max(-_UNKNOWN_WORD, min(guesses[0].cost - own + 2 if guesses else 2, _UNKNOWN_WORD))
+    return max(-strongest, min(lead, strongest))
 
 
 def _stretches(evidence: Sequence[float]) -> list[bool]:
@@ -64,22 +84,12 @@ def _stretches(evidence: Sequence[float]) -> list[bool]:
 @cache
 def _commonest_words() -> dict[str, list[tuple[str, float]]]:
     languages = defaultdict(list)
-    for language in sorted(wordfreq.available_languages("small")):
-        for word, cost in _words(language, _COMMONEST):
+    for language in listed_languages("small"):
+        for word, cost in word_costs(language, "small", _COMMONEST).items():
             languages[word].append((language, cost))
     return dict(languages)
 
 
 @cache
 def _costs(language: str) -> dict[str, float]:
-    return dict(_words(language, _RAREST))
-
-
-def _words(language: str, rarest: float) -> Iterator[tuple[str, float]]:
-    """Yields a language's words with their costs. wordfreq would unpack the whole file."""
-    with gzip.open(wordfreq.available_languages("small")[language]) as file:
-        # After a header comes one list of words for each hundredth of a cost.
-        lists = msgpack.Unpacker(file, read_size=4096)
-        lists.read_array_header()
-        for hundredths, words in enumerate(islice(lists, 1, round(100 * rarest))):
-            yield from ((word, hundredths / 100) for word in words)
+    return word_costs(language, "small", _RAREST)

@@ -1,28 +1,31 @@
 """What one spelling may have been meant as, before its neighbours are heard."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import regex
+from more_itertools import take, unique_everseen
 
 from textattack_bff.defences.repair import slips
 from textattack_bff.defences.repair.vocabulary import LONGEST_WORD, Vocabulary
 
-MOST_GUESSES = 10
-
+_MOST_GUESSES = 10
 _SPREAD = 3.5
 """A guess that costs this much more than the best is dropped: no neighbours would save it."""
-_MOST_COMPARED = 60
+_MOST_COMPARED = 40
 """Only so many of a spelling's nearby words have their slips weighed."""
-_CHEAPEST_EDIT = 1.8
-_USUAL_WORD = 4.5
-_AIM = 0.3
-"""Rare words say more than common ones, so it is they that get disguised."""
+_WEIGHT_OF_RARITY = 0.55
+"""Rare words say more than common ones, so they are disguised more than their share."""
+_USUAL_COST = 4.5
 _SHORTEST_WITH_TWO_EDITS = 6
+_LONGEST_SPELLING = 2 * LONGEST_WORD
+_UNSOUND_PART = 3.0
 _CACHED_SPELLINGS = 1 << 15
-_LONG_RUN = regex.compile(r"(\p{L})\1{2,}")
-_LONGEST_RUN = regex.compile(r"(\p{L})\1{3,}")
+
+_THRICE = regex.compile(r"(\p{L})\1{2,}")
+_SEPARATED = regex.compile(r"\w(\W|_)\w(?:\1\w)+")
 
 
 class Guess(NamedTuple):
@@ -35,60 +38,83 @@ class Guesser:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._as_one_word = lru_cache(_CACHED_SPELLINGS)(self._nearby_words)
-        self._as_any_words = lru_cache(_CACHED_SPELLINGS)(self._any_words)
+        self._cached = lru_cache(_CACHED_SPELLINGS)(self._guesses)
 
-    def one_word(self, typed: str) -> tuple[Guess, ...]:
+    def guesses(self, typed: str) -> tuple[Guess, ...]:
         """Returns the words that a spelling may be, the likeliest first."""
-        typed = _LONGEST_RUN.sub(r"\1\1\1", typed)
-        return self._as_one_word(typed) if len(typed) <= 2 * LONGEST_WORD else ()
+        typed = _THRICE.sub(r"\1\1\1", typed)
+        if len(typed) > _LONGEST_SPELLING:
+            return _best(list(self._parted(typed)))
+        return self._cached(typed)
 
-    def any_words(self, typed: str) -> tuple[Guess, ...]:
-        """Returns what `one_word` does, and the ways to part the spelling into several."""
-        is_short = len(typed) <= 2 * LONGEST_WORD
-        return self._as_any_words(typed) if is_short else self._any_words(typed)
+    def _guesses(self, typed: str) -> tuple[Guess, ...]:
+        forms = self._without_disguises(typed)
+        guesses = self._as_one_word(typed, forms)
+        for form, disguise in forms.items():
+            if form.isalpha():
+                guesses += [Guess(disguise + cost, words) for cost, words in self._parted(form)]
+        if typed.isalpha() and len(typed) <= LONGEST_WORD:
+            least = min([self._vocabulary.cost(typed), *(guess.cost for guess in guesses)])
+            guesses += self._parted_with_a_slip(typed, least)
+        return _best(guesses)
 
-    def meant(self, word: str) -> float:
-        """Returns the cost of a word as the one that a slip hides."""
-        cost = self._vocabulary.cost(word)
-        return cost + _AIM * (_USUAL_WORD - min(cost, _USUAL_WORD + 1))
+    def _without_disguises(self, typed: str) -> dict[str, float]:
+        """Returns the spelling as it is and without each disguise, with that disguise's cost.
 
-    def _nearby_words(self, typed: str) -> tuple[Guess, ...]:
-        found = sorted(
-            (self.meant(word) + _CHEAPEST_EDIT * edits, word)
-            for word, edits in self._candidates(typed).items()
+        A disguise is one decision, so its further letters cost little.
+        """
+        forms = {typed: 0.0}
+        if _SEPARATED.fullmatch(typed):
+            forms = {typed[::2]: slips.SEPARATED}
+        spelling, cost = next(iter(forms.items()))
+        alphabet = self._vocabulary.alphabet
+        letters = {
+            char: [letter for letter in slips.looks_like(char) if letter in alphabet]
+            for char in set(spelling) - alphabet
+        }
+        if disguised := sum(bool(letters.get(char)) for char in spelling):
+            cost += slips.LOOK_ALIKE + slips.LOOK_ALIKE_AGAIN * (disguised - 1)
+            for choice in (0, -1):
+                table = {ord(char): found[choice] for char, found in letters.items() if found}
+                forms[spelling.translate(table)] = cost
+        return forms
+
+    def _as_one_word(self, typed: str, forms: dict[str, float]) -> list[Guess]:
+        rarity = self._vocabulary.cost
+        least_costs = sorted(
+            (_WEIGHT_OF_RARITY * rarity(word) + disguise + slips.CHEAPEST * edits, word, form)
+            for form, disguise in forms.items()
+            for word, edits in self._nearby(form).items()
             if word != typed
         )
-        guesses: list[Guess] = []
-        limit = float("inf")
-        for least_cost, word in found[:_MOST_COMPARED]:
-            if least_cost > limit:
+        slipped: dict[str, float] = {}
+        best = math.inf
+        for least, word, form in least_costs[:_MOST_COMPARED]:
+            if least > best + _SPREAD:
                 break
-            guesses.append(Guess(self.meant(word) + slips.slip_cost(typed, word), (word,)))
-            limit = min(limit, guesses[-1].cost + _SPREAD)
-        return _best(guesses)
+            cost = forms[form] + slips.slip_cost(form, word)
+            slipped[word] = min(cost, slipped.get(word, cost))
+            best = min(best, _WEIGHT_OF_RARITY * rarity(word) + cost)
+        # The weight only ranks the guesses. Whether any beats what is written goes by true costs.
+        shift = min((rarity(word) + cost for word, cost in slipped.items()), default=0) - best
+        return [
+            Guess(_WEIGHT_OF_RARITY * rarity(word) + cost + shift, (word,))
+            for word, cost in slipped.items()
+        ]
 
-    def _candidates(self, typed: str) -> dict[str, int]:
+    def _nearby(self, spelling: str) -> dict[str, int]:
         """Returns the words near a spelling. Signs and long runs of a letter are edits for free."""
-        alphabet = self._vocabulary.alphabet
-        masked = "".join(char if char in alphabet else "*" for char in typed)
-        candidates: dict[str, int] = {}
-        for form in {_LONG_RUN.sub(r"\1\1", masked), _LONG_RUN.sub(r"\1", masked)}:
-            signs = form.count("*")
+        vocabulary = self._vocabulary
+        masked = "".join(char if char in vocabulary.alphabet else "*" for char in spelling)
+        signs = masked.count("*")
+        words: dict[str, int] = {}
+        for form in dict.fromkeys([_THRICE.sub(r"\1\1", masked), _THRICE.sub(r"\1", masked)]):
             letters = len(form) - signs
-            edits = (letters >= _SHORTEST_WITH_TWO_EDITS) + 1 - min(signs, 1)
             if letters and signs <= 2 * letters + 1:
-                for word, count in self._vocabulary.nearby.within(form, signs + edits):
-                    candidates[word] = min(count, candidates.get(word, count))
-        plain = "".join(char if char in alphabet else slips.looks_like(char)[:1] for char in typed)
-        return candidates | dict.fromkeys(self._vocabulary.targets & {plain}, 1)
-
-    def _any_words(self, typed: str) -> tuple[Guess, ...]:
-        guesses = [*self.one_word(typed), *self._parted(typed)]
-        if len(typed) <= LONGEST_WORD:
-            best = min([self._vocabulary.cost(typed), *(guess.cost for guess in guesses)])
-            guesses += self._parted_with_a_slip(typed, best)
-        return _best(guesses)
+                edits = max(signs, 1) + (len(form) >= _SHORTEST_WITH_TWO_EDITS and signs < 2)
+                for word, count in vocabulary.nearby.within(form, edits):
+                    words[word] = min(count, words.get(word, count))
+        return words
 
     def _parted(self, typed: str) -> Iterator[Guess]:
         """Yields the cheapest ways to read a spelling as several words, one for each last word."""
@@ -113,10 +139,11 @@ class Guesser:
 
     def _part_cost(self, word: str, start: int) -> float:
         """A text with one space missing often lacks more of them."""
-        space = 0 if not start else slips.DROPPED_SPACE if start < 8 else slips.DROPPED_SPACE / 3
-        return self._vocabulary.cost(word) + space + 3 * (word not in self._vocabulary.sound)
+        space = 0 if not start else slips.DROPPED_SPACE if start < 10 else slips.DROPPED_SPACE / 3
+        unsound = word not in self._vocabulary.sound
+        return self._vocabulary.cost(word) + space + _UNSOUND_PART * unsound
 
-    def _parted_with_a_slip(self, typed: str, best: float) -> Iterator[Guess]:
+    def _parted_with_a_slip(self, typed: str, least: float) -> Iterator[Guess]:
         """Yields readings as two words, one of which is misspelled, where those could win."""
         vocabulary = self._vocabulary
         halves = [
@@ -128,14 +155,18 @@ class Guesser:
             )
             if len(rest) > 3 and word in vocabulary.sound
         ]
+        # A long word explains more of the spelling.
         halves.sort(key=lambda half: (half[0] - len(half[1]), half))
         for cost, word, rest, is_first in halves[:3]:
-            if cost + _USUAL_WORD + slips.DROPPED < best + 1:
-                for guess in self.one_word(rest)[:3]:
+            if cost + _USUAL_COST + slips.CHEAPEST < least:
+                for guess in _best(self._as_one_word(rest, {rest: 0.0}))[:3]:
                     words = (word, *guess.words) if is_first else (*guess.words, word)
                     yield Guess(cost + guess.cost, words)
 
 
 def _best(guesses: list[Guess]) -> tuple[Guess, ...]:
-    ranked = sorted(set(guesses))[:MOST_GUESSES]
-    return tuple(guess for guess in ranked if guess.cost <= ranked[0].cost + _SPREAD)
+    ranked = sorted(guesses)
+    distinct = unique_everseen(ranked, key=lambda guess: guess.words)
+    return tuple(
+        guess for guess in take(_MOST_GUESSES, distinct) if guess.cost <= ranked[0].cost + _SPREAD
+    )

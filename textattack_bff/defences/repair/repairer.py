@@ -12,11 +12,11 @@ from textattack_bff.defences.repair.context import History, context_cost
 from textattack_bff.defences.repair.foreign import likeliest_language
 from textattack_bff.defences.repair.guesses import Guesser
 from textattack_bff.defences.repair.paths import Step, paths
+from textattack_bff.defences.repair.pieces import words_in
 from textattack_bff.defences.repair.steps import (
     MAX_DOUBTFUL_WORDS,
-    Pieces,
+    Doubts,
     TooManyDoubtfulWordsError,
-    words_in,
 )
 from textattack_bff.defences.repair.vocabulary import LONGEST_WORD, Vocabulary
 from textattack_bff.errors import InputError
@@ -81,7 +81,7 @@ class Repairer:
         """
         if most < 1:
             raise InputError(f"a text has at least one reading, not {most}")
-        stretches = Pieces(text, self._vocabulary, self._guesser).doubtful_stretches()
+        stretches = Doubts(text, self._vocabulary, self._guesser).stretches()
         found = [list(islice(paths(steps, self._context_cost), most)) for steps in stretches]
         # A stretch that has run out of alternatives goes back to its likeliest reading.
         by_rank = (

@@ -14,6 +14,8 @@ SWAPPED = 2.1
 REPEATED = 2.0
 REPEATED_AGAIN = 0.2
 LOOK_ALIKE = 1.6
+LOOK_ALIKE_AGAIN = 0.3
+SEPARATED = 3.0
 STAR = 1.8
 NEIGHBOURING_KEY = 2.7
 OTHER_VOWEL = 3.6
@@ -26,6 +28,8 @@ ADDED_SPACE = 2.6
 DROPPED_SPACE = 2.6
 AT_AN_EDGE = 0.5
 """Readers know a word by its first and last letters, so those are changed less often."""
+CHEAPEST = LOOK_ALIKE
+"""No single edit costs less, but for one more of a letter that is already repeated."""
 
 _KEYBOARDS = (
     "qwertyuiop asdfghjkl zxcvbnm",
@@ -99,7 +103,7 @@ def _added(typed: str, at: int) -> float:
         return ADDED_SPACE if char == " " else ADDED_SIGN
     if at and typed[at - 1] == char:
         return REPEATED_AGAIN if at > 1 and typed[at - 2] == char else REPEATED
-    return ADDED_LETTER
+    return ADDED_LETTER + AT_AN_EDGE / 2 * (at in (0, len(typed) - 1))
 
 
 @lru_cache(16384)

@@ -4,13 +4,14 @@ A cost, here and in the rest of the repair, is minus the decimal logarithm of a 
 """
 
 import math
+from bisect import bisect
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import compress
+from operator import itemgetter
 
 import numpy as np
-import wordfreq
 
+from textattack_bff.defences.repair.frequencies import word_costs
 from textattack_bff.defences.repair.nearby import NearbyWords
 from textattack_bff.text.word_lists import are_words, is_word
 
@@ -22,8 +23,8 @@ _RAREST_UNLISTED_TARGET = 6.3
 """Names and slang down to this cost are words that a slip can hide."""
 _UNLISTED = 1.3
 """Web text has misspellings too, so what no dictionary lists is taken to be rarer than it is."""
-_RAREST = 8.3
-_RAREST_BY_LENGTH = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0}
+_RAREST = 7.6
+_RAREST_SHORT = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0}
 """Dictionaries list most short runs of letters, as abbreviations or rare words."""
 _NEW_WORD = 2.5
 """The cost of meeting any word that no list has, before that of its letters."""
@@ -40,27 +41,29 @@ class Vocabulary:
         self.languages = languages
         self._costs: dict[str, float] = {}
         known: set[str] = set()
-        targets: set[str] = set()
+        common: list[str] = []
         for language in languages:
-            costs, listed = _words_of(language)
-            known.update(listed)
-            targets.update(word for word, cost in costs.items() if cost < _RAREST_UNLISTED_TARGET)
-            lower = {w: cost for w, cost in self._costs.items() if cost < costs.get(w, math.inf)}
-            self._costs = costs | lower if lower else costs
-        self._letter_model = _LetterModel(list(filter(str.isalpha, sorted(targets))))
+            costs = _word_costs(language)
+            spellings, ascending = list(costs), list(costs.values())
+            known.update(spellings[: bisect(ascending, _COMMON)])
+            known.update(compress(spellings, are_words(spellings, language)))
+            common += spellings[: bisect(ascending, _RAREST_UNLISTED_TARGET)]
+            costs.update(
+                (word, min(cost, costs.get(word, cost))) for word, cost in self._costs.items()
+            )
+            self._costs = costs
+        self._letter_model = _LetterModel(list(filter(str.isalpha, common)))
+        self.alphabet = self._letter_model.alphabet
         self._add_domain(domain_words, known)
-        self.known = frozenset(known.union(domain_words))
-        """Nearly every word of an ordinary text is here. `is_known` has the rest."""
-        self.sound = self.known.difference(
-            word
-            for word in known
-            if len(word) < 5 and self._costs[word] >= _RAREST_BY_LENGTH[len(word)]
+        self.sound = frozenset(
+            word for word in known if len(word) > 4 or self._costs[word] < _RAREST_SHORT[len(word)]
         ).union(domain_words.keys() - known)
         """The known words that are common enough for their length to be no fragments."""
-        self.targets = frozenset(filter(_is_target, targets.union(self.known)))
+        self.known = frozenset(known.union(domain_words))
+        """Nearly every word of an ordinary text is here. `is_known` has the rest."""
+        self.targets = frozenset(filter(str.isalpha, self.known.union(common)))
         """The words that a misspelling may be read as."""
-        self.nearby = NearbyWords(filter(str.isalpha, self.targets))
-        self.alphabet = self._letter_model.alphabet
+        self.nearby = NearbyWords(self.targets)
 
     def is_known(self, word: str) -> bool:
         return word in self.known or any(is_word(word, code) for code in self.languages)
@@ -68,40 +71,28 @@ class Vocabulary:
     def cost(self, word: str) -> float:
         """Returns the cost of any spelling, taken as it stands."""
         cost = self._costs.get(word)
-        if word in self.known:
-            return cost or _RAREST
-        if cost:
-            return cost + _UNLISTED
-        return max(_RAREST + _UNLISTED / 2, _NEW_WORD + self._letter_model.cost(word))
+        if cost is None:
+            return max(_RAREST + _UNLISTED, _NEW_WORD + self._letter_model.cost(word))
+        # "mp3" and "séance" are no misspellings.
+        return (
+            cost if word in self.known or not self.alphabet.issuperset(word) else cost + _UNLISTED
+        )
 
     def _add_domain(self, counts: Mapping[str, int], known: set[str]) -> None:
         total = sum(counts.values()) + _DOMAIN_SMOOTHING
         for word, count in counts.items():
-            cost = -math.log10(10 ** -self._costs.get(word, _RAREST) + count / total)
+            cost = round(-math.log10(10 ** -self._costs.get(word, _RAREST) + count / total), 2)
             self._costs[word] = cost if word in known else min(cost, _RAREST_DOMAIN_WORD)
 
 
-def _is_target(word: str) -> bool:
-    return len(word) <= LONGEST_WORD and word.replace("'", "").isalpha()
-
-
-def _words_of(language: str) -> tuple[dict[str, float], set[str]]:
-    """Returns the cost of every spelling in the language's web text, and which are its words."""
-    costs: dict[str, float] = {}
-    # wordfreq's own look-ups would keep a second copy of the list for good.
-    for hundredths, words in enumerate(wordfreq.read_cBpack(_lists()[language])):
-        costs.update(dict.fromkeys(words, hundredths / 100))
-    if language == "de":
-        # wordfreq writes "ß" as "ss".
-        sharp = {word.replace("ss", "ß"): cost for word, cost in costs.items() if "ss" in word}
-        costs |= dict(compress(sharp.items(), are_words(list(sharp), language)))
-    listed = set(compress(costs, are_words(list(costs), language)))
-    return costs, listed.union(word for word, cost in costs.items() if cost < _COMMON)
-
-
-@lru_cache(1)
-def _lists() -> dict[str, str]:
-    return dict(wordfreq.available_languages("large"))
+def _word_costs(language: str) -> dict[str, float]:
+    costs = word_costs(language, "large", _RAREST)
+    if language != "de":
+        return costs
+    # wordfreq writes "ß" as "ss".
+    sharp = {word.replace("ss", "ß"): cost for word, cost in costs.items() if "ss" in word}
+    costs |= dict(compress(sharp.items(), are_words(list(sharp), language)))
+    return dict(sorted(costs.items(), key=itemgetter(1)))
 
 
 class _LetterModel:
