@@ -26,7 +26,7 @@ _SPLIT = "^"
 
 
 def load_model(args: Namespace) -> Any:
-    """Returns the model in a form that `victim_of` takes, before `--normalize` or a query cap."""
+    """Returns the model in a form that `victim_of` takes, before any defence or query cap."""
     _check_model_flags(args)
     given = vars(args)
     prompt = None if given.get("prompt") is None else Path(args.prompt).expanduser()
@@ -39,12 +39,13 @@ def load_model(args: Namespace) -> Any:
 
 
 def load_victim(args: Namespace, batch_size: int | None) -> Victim:
-    """Loads the model with `--normalize` and `--max-queries`, for a command with no run folder."""
+    """Loads the model with its defence and `--max-queries`, for a command with no run folder."""
     meter, names = Meter(), split_list(args.label_names) or None
     if args.max_queries is not None:
         meter.cap(args.max_queries)
     model = load_model(args)
-    victim = victim_of(model, batch_size, label_names=names, normalize=bool(args.normalize))
+    defence = {"normalize": bool(args.normalize), "shield": args.shield}
+    victim = victim_of(model, batch_size, label_names=names, **defence)
     victim.account.charge_to(meter)
     return victim
 
@@ -105,6 +106,7 @@ def model_details(args: Namespace) -> dict[str, str]:
         "Served model:": args.served_model,
         "Prompt:": args.prompt,
         "Normalized:": args.normalize and "yes",
+        "Shield:": "the default one" if args.shield is True else args.shield,
     }
     return {name: value for name, value in rows.items() if value}
 

@@ -14,7 +14,7 @@ SERVED_FLAGS = (
     *("api", "served_model", "concurrency", "api_key_env"),
     *("request_timeout", "retry_for", "multi_label", "extra_body"),
 )
-MODEL_FLAGS = ("model_from_url", *SERVED_FLAGS, "prompt", "normalize", "max_queries")
+MODEL_FLAGS = ("model_from_url", *SERVED_FLAGS, "prompt", "normalize", "shield", "max_queries")
 """The model flags that TextAttack's own commands lack."""
 
 
@@ -41,6 +41,13 @@ def add_own_model_flags(parser: ArgumentParser) -> None:
         action="store_true",
         default=None,
         help="undo disguised characters before the model reads a text",
+    )
+    group.add_argument(
+        "--shield",
+        nargs="?",
+        const=True,
+        metavar="FOLDER",
+        help="put a Shield in front of the model: a default one, or the one saved in FOLDER",
     )
     group.add_argument(
         "--max-queries",

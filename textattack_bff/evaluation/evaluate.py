@@ -16,7 +16,7 @@ from textattack_bff.errors import InputError
 from textattack_bff.evaluation.attacks.plan import make_plan
 from textattack_bff.evaluation.report.wording import headline
 from textattack_bff.evaluation.results.result import RobustnessResult
-from textattack_bff.evaluation.settings import AttackKeywords, Settings, goal_and_spaces
+from textattack_bff.evaluation.settings import AttackKeywords, Settings, Shielding, goal_and_spaces
 from textattack_bff.evaluation.stopping import SIGNALS, Stopper
 from textattack_bff.runs.processes import processes, refusing_together, require_all_ranks
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
@@ -34,6 +34,7 @@ def evaluate_robustness(
     random_seed: int = DEFAULT_SEED,
     compare: bool = False,
     normalize: bool = False,
+    shield: Shielding = False,
     model_version: str | None = None,
     time_limit: float | None = None,
     max_queries: int | None = None,
@@ -75,6 +76,7 @@ def evaluate_robustness(
         model_batch_size,
         normalize,
         model_version,
+        shield,
     )
     require_all_ranks()
     if output_dir is None and processes().num_processes > 1:

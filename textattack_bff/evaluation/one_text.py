@@ -18,7 +18,7 @@ from textattack_bff.evaluation.report.edited_text import (
     visible_html,
 )
 from textattack_bff.evaluation.results.example import UNUSABLE, ExampleResult, worst_result
-from textattack_bff.evaluation.settings import AttackKeywords, Settings, goal_and_spaces
+from textattack_bff.evaluation.settings import AttackKeywords, Settings, Shielding, goal_and_spaces
 from textattack_bff.runs.task import NO_ANSWER
 from textattack_bff.runs.untested import CAUSES
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
@@ -102,6 +102,7 @@ def attack_text(
     random_seed: int = DEFAULT_SEED,
     label_names: str | Sequence[str] | None = None,
     normalize: bool = False,
+    shield: Shielding = False,
     **keywords: Unpack[AttackKeywords],
 ) -> TextResult:
     """Look for a small edit that changes a model's answer on one text, or on one pair.
@@ -117,7 +118,9 @@ def attack_text(
             "attack_text takes one text, or a tuple for a pair; use evaluate_robustness"
         )
     source = load_source([(text, label)], labelled=not goal.no_labels)
-    settings = Settings(plan, goal, spaces, Selection(), label_names, normalize=normalize)
+    settings = Settings(
+        plan, goal, spaces, Selection(), label_names, normalize=normalize, shield=shield
+    )
     ensembles, task = settings.prepare(settings.victim(model), source)
     by_space, limits = {}, {}
     for name, ensemble in ensembles.items():

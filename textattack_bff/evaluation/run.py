@@ -7,7 +7,6 @@ from functools import cached_property
 
 from textattack_bff.data.examples import Example, Unusable, row_name
 from textattack_bff.data.sources import Source
-from textattack_bff.defences.normalize import NORMALIZE_VERSION
 from textattack_bff.digests import rows_digest
 from textattack_bff.errors import InputError, option
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
@@ -25,7 +24,6 @@ from textattack_bff.runs.processes import from_main, processes, refusing_togethe
 from textattack_bff.runs.task import Task
 from textattack_bff.victim.base import KnownLogits
 from textattack_bff.victim.meter import QUERY_LIMIT
-from textattack_bff.victim.normalized import Normalized
 
 logger = logging.getLogger(__name__)
 
@@ -91,11 +89,9 @@ class Run:
     def _claim_folders(self) -> dict[str, Claim]:
         """Makes every check that could refuse the run. It changes none of the folder's results."""
         first, usable = self._first, self.task.examples.usable
-        normalized = isinstance(first.victim, Normalized)
         # The rows, the attacks and the budget are no part of it, since they can grow.
         identity = run_identity(first.victim, goal=first.goal) | {
-            "normalize": normalized,
-            "normalize_version": NORMALIZE_VERSION if normalized else None,
+            **first.victim.defence_identity(),
             "no_labels": self.no_labels,
             "attack_column": first.column,
             "seed": first.plan.seed,

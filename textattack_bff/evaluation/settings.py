@@ -1,6 +1,7 @@
 """A robustness run's settings, checked before any model or data is loaded."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 from textattack_bff.data.columns import split_list
 from textattack_bff.data.selection import Selection
 from textattack_bff.data.sources import Source
-from textattack_bff.errors import check_keywords
+from textattack_bff.errors import InputError, check_keywords
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
 from textattack_bff.evaluation.attacks.plan import Plan
 from textattack_bff.evaluation.chosen_spaces import ChosenSpaces, choose_spaces
@@ -26,10 +27,15 @@ from textattack_bff.runs.target import target_of
 from textattack_bff.runs.task import Task, announce_column, set_task
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceKeywords
+from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import KnownLogits, Victim
 from textattack_bff.victim.kinds import victim_of
 
 logger = logging.getLogger(__name__)
+
+
+Shielding = bool | str | os.PathLike[str]
+"""A saved shield's folder, or whether a default one stands in front of the model."""
 
 
 class AttackKeywords(GoalKeywords, SpaceKeywords, total=False):
@@ -61,12 +67,19 @@ class Settings:
     normalize: bool = False
     model_version: str | None = None
     """The user's name for a model that cannot be hashed, which vouches that it has not changed."""
+    shield: Shielding = False
     arguments: dict[str, list[str]] | None = None
     """The flags of the command that started the run, by their subject. In Python it is None."""
 
     def victim(self, model: Any) -> Victim:
         names = split_list(self.label_names)
-        return victim_of(model, self.model_batch_size, label_names=names, normalize=self.normalize)
+        return victim_of(
+            model,
+            self.model_batch_size,
+            label_names=names,
+            normalize=self.normalize,
+            shield=self.shield,
+        )
 
     def prepare(
         self, victim: Victim, source: Source, originals: KnownLogits | None = None
@@ -77,6 +90,11 @@ class Settings:
         builders = {n: SpaceBuilder(options[n]) for n in options if not options[n].needs_target}
         victim.move_to(processes().device)
         task = set_task(victim, source, self.goal, self.selection, self.label_names, originals)
+        if seen := victim.fitted_on(model_input(row.columns) for row in task.examples.usable):
+            raise InputError(
+                f"the shield was fitted on {seen:,} of these {len(task.examples.usable):,} rows, "
+                "which would flatter it; fit it on other texts"
+            )
         plan = self.plan.for_model(victim.labels_only)
         if plan.needs_gradients:
             victim.check_gradients()

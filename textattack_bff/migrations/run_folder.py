@@ -36,6 +36,7 @@ def upgraded_manifest(manifest: JsonObject, folder: Path, builder: SpaceBuilder)
         manifest = manifest | builder.identity()
     return manifest | {
         "normalize_version": NORMALIZE_VERSION if manifest["normalize"] else None,
+        "shield": None,
         "model_version": None,
         "finished": bool(summary) and summary.get("complete", True),
     }

@@ -35,6 +35,7 @@ def run(args: Namespace) -> None:
         args.model_batch_size,
         bool(args.normalize),
         args.model_version,
+        False if args.shield is None else args.shield,
         arguments=arguments_to_repeat(args, folder),
     )
     gate = Gate(args.fail_under, args.max_false_positive_rate)

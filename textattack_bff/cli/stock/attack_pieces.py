@@ -104,7 +104,7 @@ def with_goal(args: Namespace, attack: Attack, goal: Goal, victim: Victim) -> At
 
 def _load_wrapper(args: Namespace) -> ModelWrapper:
     batch_size = vars(args).get("model_batch_size")
-    if args.normalize or args.max_queries is not None:
+    if args.normalize or args.shield is not None or args.max_queries is not None:
         # Also around a wrapper of the user's, which a goal function would call past the victim.
         return as_wrapper(inputs.load_victim(args, batch_size))
     return as_wrapper(inputs.load_model(args), batch_size, split_list(args.label_names) or None)
