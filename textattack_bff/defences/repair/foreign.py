@@ -5,7 +5,7 @@ misspelling is neither, so misspelling a text does not make it foreign.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from enum import Enum, auto
 from functools import cache
 
@@ -19,9 +19,9 @@ _RAREST = 6.0
 """wordfreq's small lists end here."""
 _STRONGEST_WORD = 3.0
 _UNKNOWN_WORD = 1.5
-_AT_THE_START = 2.5
-_AT_A_SWITCH = 4.5
-"""What it costs for a text to begin in another language, and to change language."""
+_AT_AN_END = 1.7
+_AT_A_SWITCH = 5.0
+"""What it costs for a text to begin or end in another language, and to change language."""
 
 
 class Origin(Enum):
@@ -41,11 +41,16 @@ def likeliest_language(words: Sequence[str]) -> str | None:
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def origins(words: Sequence[str], vocabulary: Vocabulary, guesser: Guesser) -> list[Origin]:
-    """Returns where each word of a text belongs."""
+def origins(
+    words: Sequence[str], ignored: Container[int], vocabulary: Vocabulary, guesser: Guesser
+) -> list[Origin]:
+    """Returns where each word of a text belongs. Those at the `ignored` places are no evidence."""
     language = likeliest_language([word for word in words if vocabulary.cost(word) > _COMMONEST])
     costs = _costs(language) if language and language not in vocabulary.languages else {}
-    evidence = [_evidence(word, costs.get(word), vocabulary, guesser) for word in words]
+    evidence = [
+        0.0 if at in ignored else _evidence(word, costs.get(word), vocabulary, guesser)
+        for at, word in enumerate(words)
+    ]
     return [
         Origin.OWN if not is_foreign else Origin.FOREIGN if word in costs else Origin.AMONG_FOREIGN
         for word, is_foreign in zip(words, _stretches(evidence), strict=True)
@@ -71,11 +76,11 @@ def _evidence(word: str, foreign: float | None, vocabulary: Vocabulary, guesser:
 def _stretches(evidence: Sequence[float]) -> list[bool]:
     """Returns the labelling that follows the evidence best, where each switch has its cost."""
     leads = []
-    lead = -_AT_THE_START
+    lead = -_AT_AN_END
     for weight in evidence:
         lead = max(-_AT_A_SWITCH, min(lead, _AT_A_SWITCH)) + weight
         leads.append(lead)
-    labels = [lead > 0]
+    labels = [lead > _AT_AN_END]
     for lead in reversed(leads[:-1]):
         labels.append(lead > 0 if abs(lead) > _AT_A_SWITCH else labels[-1])
     return labels[::-1]

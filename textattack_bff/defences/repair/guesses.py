@@ -11,16 +11,19 @@ from more_itertools import take, unique_everseen
 from textattack_bff.defences.repair import slips
 from textattack_bff.defences.repair.vocabulary import LONGEST_WORD, Vocabulary
 
-_MOST_GUESSES = 10
-_SPREAD = 3.5
+_MOST_GUESSES = 12
+_SPREAD = 4.5
 """A guess that costs this much more than the best is dropped: no neighbours would save it."""
 _MOST_COMPARED = 40
 """Only so many of a spelling's nearby words have their slips weighed."""
 _WEIGHT_OF_RARITY = 0.55
 """Rare words say more than common ones, so they are disguised more than their share."""
+_OBSCURE_COST = 6.5
+"""Words beyond this cost are mostly the dictionary's oddities, which nobody disguises."""
 _USUAL_COST = 4.5
 _SHORTEST_WITH_TWO_EDITS = 6
 _LONGEST_SPELLING = 2 * LONGEST_WORD
+_UNSOUND_WORD = 1.2
 _UNSOUND_PART = 3.0
 _CACHED_SPELLINGS = 1 << 15
 
@@ -80,9 +83,8 @@ class Guesser:
         return forms
 
     def _as_one_word(self, typed: str, forms: dict[str, float]) -> list[Guess]:
-        rarity = self._vocabulary.cost
         least_costs = sorted(
-            (_WEIGHT_OF_RARITY * rarity(word) + disguise + slips.CHEAPEST * edits, word, form)
+            (self._rank_cost(word) + disguise + slips.CHEAPEST * edits, word, form)
             for form, disguise in forms.items()
             for word, edits in self._nearby(form).items()
             if word != typed
@@ -94,13 +96,22 @@ class Guesser:
                 break
             cost = forms[form] + slips.slip_cost(form, word)
             slipped[word] = min(cost, slipped.get(word, cost))
-            best = min(best, _WEIGHT_OF_RARITY * rarity(word) + cost)
+            best = min(best, self._rank_cost(word) + cost)
         # The weight only ranks the guesses. Whether any beats what is written goes by true costs.
-        shift = min((rarity(word) + cost for word, cost in slipped.items()), default=0) - best
+        shift = (
+            min((self._true_cost(word) + cost for word, cost in slipped.items()), default=0) - best
+        )
         return [
-            Guess(_WEIGHT_OF_RARITY * rarity(word) + cost + shift, (word,))
-            for word, cost in slipped.items()
+            Guess(self._rank_cost(word) + cost + shift, (word,)) for word, cost in slipped.items()
         ]
+
+    def _true_cost(self, word: str) -> float:
+        return self._vocabulary.cost(word) + _UNSOUND_WORD * (word not in self._vocabulary.sound)
+
+    def _rank_cost(self, word: str) -> float:
+        cost = self._vocabulary.cost(word)
+        obscure = max(0.0, cost - _OBSCURE_COST) + (word not in self._vocabulary.sound) / 2
+        return _WEIGHT_OF_RARITY * cost + obscure
 
     def _nearby(self, spelling: str) -> dict[str, int]:
         """Returns the words near a spelling. Signs and long runs of a letter are edits for free."""
@@ -165,8 +176,5 @@ class Guesser:
 
 
 def _best(guesses: list[Guess]) -> tuple[Guess, ...]:
-    ranked = sorted(guesses)
-    distinct = unique_everseen(ranked, key=lambda guess: guess.words)
-    return tuple(
-        guess for guess in take(_MOST_GUESSES, distinct) if guess.cost <= ranked[0].cost + _SPREAD
-    )
+    ranked = take(_MOST_GUESSES, unique_everseen(sorted(guesses), key=lambda guess: guess.words))
+    return tuple(guess for guess in ranked if guess.cost <= ranked[0].cost + _SPREAD)

@@ -36,8 +36,8 @@ class NearbyWords:
         free_edits = edits - (len(spelling) - len(letters))
         start, end = self._range(len(spelling) - edits, len(spelling) + free_edits)
         wanted, listed = np.uint64(_letter_bits(letters)), self._letters[start:end]
-        close = np.flatnonzero(np.bitwise_count(wanted & ~listed) <= free_edits)
-        close = close[np.bitwise_count(listed[close] & ~wanted) <= edits]
+        close = np.flatnonzero(np.bitwise_count(listed ^ wanted) <= edits + free_edits)
+        close = close[np.bitwise_count(wanted & ~listed[close]) <= free_edits]
         words = self._words[start + close].tolist()
         found = process.extract(
             spelling, words, scorer=OSA.distance, score_cutoff=edits, limit=None

@@ -1,13 +1,16 @@
 """Chooses among the guesses for a stretch of text, by their own costs and their neighbours."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from textattack_bff.defences.repair.context import History
 
-PLAUSIBLE = 2.5
+PLAUSIBLE = 1.5
 """A guess gets a further reading if it costs at most this much more than the likeliest."""
 
+_USED = 2.5
+"""A word that the first reading changes is surely misspelled, so its alternatives may cost more."""
 _BEAM = 5
 
 
@@ -21,6 +24,8 @@ class Step(NamedTuple):
     """The offsets of what it replaces and the new text, or None if it keeps what is written."""
     is_held_back: bool = False
     """It is never part of the first reading."""
+    urgency: float = 0.0
+    """It comes among the further readings as if it cost this much less."""
 
 
 _Path = tuple["_Path", Step] | None
@@ -33,11 +38,14 @@ def paths(steps: Sequence[Sequence[Step]], context_cost: ContextCost) -> Iterato
     `steps` has the steps that begin at each piece. Every later path takes the next guess for all
     doubtful words at once, so that a few paths cover the alternatives of any number of words.
     """
-    prices = {step: float("inf") for options in steps for step in options if step.is_held_back}
-    yield (changes := _cheapest(steps, context_cost, prices))
-    unused = {step for options in steps for step in options if step.change}.difference(changes)
+    offered = [step for options in steps for step in options if step.change]
+    prices = {step: math.inf for step in offered if step.is_held_back}
+    changes = _cheapest(steps, context_cost, prices)
+    yield changes
+    unused = set(offered).difference(changes)
     while unused:
-        changes = _cheapest(steps, context_cost, dict.fromkeys(unused, -PLAUSIBLE))
+        prices = {step: -PLAUSIBLE - step.urgency if step in unused else _USED for step in offered}
+        changes = _cheapest(steps, context_cost, prices)
         if unused.isdisjoint(changes):
             return
         yield changes

@@ -31,6 +31,7 @@ _STRAY_AFTER = frozenset("#$%&=^|@")
 """These have no ordinary use at that edge of a word."""
 _SENTENCE_END = regex.compile(r"[.!?]\S?\s|\n")
 _MAY_BE_MARKUP = regex.compile(r"[<&@/\\{\[`]|\w\.\w")
+_DECADE = regex.compile(r"\d{2,}'?s")
 _HANDLE = regex.compile(r"@\w+")
 _CODE = regex.compile(r"\d+\p{L}{0,2}|\p{L}{1,2}\d+|(?:\D*+\d){4}.*")
 _DIGITS_AT_AN_EDGE = regex.compile(r"^\d+|(?<!\d)\d++$")
@@ -43,7 +44,7 @@ _STRAY_MARK = 4.5
 _EDGE_DIGITS = 4.5
 _FRAGMENT = 1.0
 _FURTHER_INITIAL = 2.2
-_NAME = 2.2
+_NAME = 2.6
 _ACRONYM = 3.0
 _LONGEST_ACRONYM = 4
 
@@ -81,7 +82,7 @@ class Pieces:
         word, alphabet = self.words[at], self._vocabulary.alphabet
         # Some data sets write "it 's" and "ca n't".
         is_before_not = word in _BEFORE_SPLIT_NOT and self.words[at + 1 : at + 2] == ["n't"]
-        if word[0] == "'" or word == "n't" or is_before_not:
+        if word[0] == "'" or word == "n't" or is_before_not or _DECADE.fullmatch(word):
             return False
         if not alphabet.isdisjoint(word) or word.isdecimal():
             return True

@@ -3,7 +3,8 @@
 import unicodedata
 from functools import lru_cache
 from itertools import combinations
-from os.path import commonprefix
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from textattack_bff.text.look_alikes import ALPHABETS, look_alike
 from textattack_bff.text.words import without_accents
@@ -75,8 +76,8 @@ def looks_like(char: str) -> str:
 def slip_cost(typed: str, word: str) -> float:
     """Returns the cost of the likeliest slips that turn the word into what was typed."""
     # One shared letter stays on each side, since a slip's cost depends on its neighbours.
-    start = max(0, len(commonprefix([typed, word])) - 1)
-    shared_end = max(0, len(commonprefix([typed[start:][::-1], word[start:][::-1]])) - 1)
+    start = max(0, Prefix.similarity(typed, word) - 1)
+    shared_end = max(0, Postfix.similarity(typed[start:], word[start:]) - 1)
     written, meant = range(start, len(typed) - shared_end), range(start, len(word) - shared_end)
     added = [_added(typed, at) for at in written]
     row = [0.0]

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
 
+import regex
+
 from textattack_bff.defences.repair.context import SENTENCE_END, SENTENCE_START
 from textattack_bff.defences.repair.foreign import Origin, origins
 from textattack_bff.defences.repair.guesses import Guess, Guesser
@@ -17,11 +19,16 @@ MAX_DOUBTFUL_WORDS = 5000
 """The most doubtful words in one text. A long one counts once more for every ten characters, and
 a space or mark that may be inside a word counts as one too."""
 
+_NUMBER = regex.compile(r"\d+|\d\d+\p{L}")
 _PLAIN_GAPS = frozenset([" ", "", ", ", " , ", ". ", " .", "."])
 _CONTEXT_WORDS = 2
-_CONTEXT_REACH = 2.0
+_CONTEXT_REACH = 3.0
 """The most that neighbours are expected to do for a guess."""
 _MOST_PIECES_WITH_A_SLIP = 3
+_INSULT = 2.0
+"""How much sooner a further reading shows an insult than any other word."""
+_REAL_WORD = 2.5
+"""What more it costs to take a word of the dictionary for a slip."""
 _SOUND_WORDS = 0.7
 _COMPOUND = 2.5
 """Pieces that are all words are joined less readily, and least where they make a compound."""
@@ -47,7 +54,7 @@ class Doubts:
         """Yields, for each stretch with a change to offer, the steps that begin at each piece."""
         changes: dict[int, list[Step]] = {}
         in_reach: set[int] = set()
-        for first, last in self._spans():
+        for first, last in self._spans:
             if steps := list(self._changes(first, last)):
                 changes.setdefault(first, []).extend(steps)
                 in_reach.update(range(first - _CONTEXT_WORDS, last + _CONTEXT_WORDS + 1))
@@ -59,12 +66,13 @@ class Doubts:
                 yield stretch
                 stretch = []
 
+    @cached_property
     def _spans(self) -> list[tuple[int, int]]:
         """Returns the first and last piece of all that may be one misspelled word."""
         pieces, weak, targets = self._pieces, self._weak, self._vocabulary.targets
         words, size = pieces.words, len(pieces.words)
         odd_gaps = [at for at, gap in enumerate(pieces.gaps) if gap != " "]
-        alone = {at for at in weak if not (words[at].isdecimal() or pieces.is_known(at))}
+        alone = set(filter(self._is_doubtful, weak))
         for at in odd_gaps:
             if pieces.gaps[at] not in _PLAIN_GAPS or (at < size and pieces.gaps[at][-1:] == "."):
                 alone.update([at - 1] * (at > 0 and bool(pieces.mark_after(at - 1))))
@@ -85,6 +93,15 @@ class Doubts:
                     spans.append((link - 1, last))
                 last += 1
         return sorted(spans)
+
+    def _is_doubtful(self, at: int) -> bool:
+        """An obscure word is doubtful too: a dictionary lists many that are likelier as slips."""
+        word = self._pieces.words[at]
+        if at not in self._weak or word.isdecimal():
+            return False
+        if not self._pieces.is_known(at):
+            return True
+        return word.isalpha() and len(word) > 3
 
     def _may_hide_a_slip(self, first: int, last: int) -> bool:
         """Returns whether pieces that make no word together are worth a fuzzy look-up."""
@@ -115,7 +132,7 @@ class Doubts:
         pieces, span = self._pieces, range(first, last + 1)
         words, (start, end) = pieces.words[first : last + 1], pieces.offsets(first, last)
         is_spelled_out = self._is_spelled_out(first, last)
-        if all(map(str.isdecimal, words)) or (is_spelled_out and self._is_abbreviation(span)):
+        if _NUMBER.fullmatch("".join(words)) or (is_spelled_out and self._is_abbreviation(span)):
             return
         is_markup = pieces.is_markup(first) or pieces.is_markup(last)
         if is_markup and not pieces.has_markup_with_spaces:
@@ -141,6 +158,7 @@ class Doubts:
                     self._in_sentence(first, last, guessed),
                     (start - len(head), end + len(tail), _in_case_of(written, " ".join(guessed))),
                     is_markup or is_initials or is_handle or origin is Origin.AMONG_FOREIGN,
+                    _INSULT * (guessed[0] in self._vocabulary.insults and len(guessed) == 1),
                 )
 
     def _is_abbreviation(self, span: range) -> bool:
@@ -162,8 +180,10 @@ class Doubts:
             ]
         if len(span) > 1:
             return guesses(typed)
-        if span[0] not in self._weak or self._pieces.is_known(span[0]):
+        if not self._is_doubtful(span[0]):
             return ()
+        if self._pieces.is_known(span[0]):
+            return [Guess(cost + _REAL_WORD, words) for cost, words in guesses(typed)]
         stems = guesses(typed[:-2]) if typed.endswith("'s") else ()
         owners = [
             Guess(cost + POSSESSIVE, (*words[:-1], f"{words[-1]}'s")) for cost, words in stems
@@ -176,7 +196,19 @@ class Doubts:
         # Any other language has such words close together.
         if not any(at + step in self._weak for at in self._weak for step in (1, 2, 3)):
             return [Origin.OWN] * len(words)
-        return origins(words, self._vocabulary, self._guesser)
+        # The halves of a split word are often words of some other language.
+        targets = self._vocabulary.targets
+        halves = {
+            at
+            for first, last in self._spans
+            for at in range(first, last + 1)
+            if first < last
+            and ("".join(words[first : last + 1]) in targets or self._is_marred(last))
+        }
+        return origins(words, halves, self._vocabulary, self._guesser)
+
+    def _is_marred(self, at: int) -> bool:
+        return self._pieces.gaps[at] not in (" ", "-", "'", "’")
 
 
 def _in_case_of(written: str, new: str) -> str:

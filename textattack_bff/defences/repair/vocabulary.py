@@ -13,7 +13,8 @@ import numpy as np
 
 from textattack_bff.defences.repair.frequencies import word_costs
 from textattack_bff.defences.repair.nearby import NearbyWords
-from textattack_bff.text.word_lists import are_words, is_word
+from textattack_bff.paths import RESOURCES
+from textattack_bff.text.word_lists import ENGLISH, are_words, is_word
 
 LONGEST_WORD = 30
 
@@ -24,7 +25,8 @@ _RAREST_UNLISTED_TARGET = 6.3
 _UNLISTED = 1.3
 """Web text has misspellings too, so what no dictionary lists is taken to be rarer than it is."""
 _RAREST = 7.6
-_RAREST_SHORT = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0}
+_RAREST_INSULT = 6.5
+_RAREST_SOUND = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0, 5: 6.6, 6: 7.0}
 """Dictionaries list most short runs of letters, as abbreviations or rare words."""
 _NEW_WORD = 2.5
 """The cost of meeting any word that no list has, before that of its letters."""
@@ -54,10 +56,14 @@ class Vocabulary:
             self._costs = costs
         self._letter_model = _LetterModel(list(filter(str.isalpha, common)))
         self.alphabet = self._letter_model.alphabet
+        self.insults = _insults() if ENGLISH in languages else frozenset()
+        known |= self.insults
+        for word in self.insults:
+            self._costs[word] = min(self._costs.get(word, _RAREST), _RAREST_INSULT)
         self._add_domain(domain_words, known)
         self.sound = frozenset(
-            word for word in known if len(word) > 4 or self._costs[word] < _RAREST_SHORT[len(word)]
-        ).union(domain_words.keys() - known)
+            word for word in known if self._costs[word] < _RAREST_SOUND.get(len(word), _RAREST)
+        ).union(self.insults, (word for word in domain_words if word not in known or len(word) > 3))
         """The known words that are common enough for their length to be no fragments."""
         self.known = frozenset(known.union(domain_words))
         """Nearly every word of an ordinary text is here. `is_known` has the rest."""
@@ -83,6 +89,12 @@ class Vocabulary:
         for word, count in counts.items():
             cost = round(-math.log10(10 ** -self._costs.get(word, _RAREST) + count / total), 2)
             self._costs[word] = cost if word in known else min(cost, _RAREST_DOMAIN_WORD)
+
+
+def _insults() -> frozenset[str]:
+    lines = (RESOURCES / "insults.txt").read_text("utf-8").splitlines()
+    entries = " ".join(line for line in lines if not line.startswith("#")).split()
+    return frozenset(entry.replace("+", ending) for entry in entries for ending in ("", "s"))
 
 
 def _word_costs(language: str) -> dict[str, float]:
