@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import flatten
 
 from textattack_bff.defences.flags import Head
 from textattack_bff.defences.normalize import NORMALIZE_VERSION, normalize_text
@@ -51,6 +51,10 @@ class _Column(NamedTuple):
     number: int
     windows: Windows
 
+    def sentences(self) -> list[list[Part]]:
+        windows = self.windows
+        return [self.parts([span, *windows.clauses(span)]) for span in windows.sentences]
+
     def parts(self, spans: Iterable[Span]) -> list[Part]:
         return [self._part(span) for span in spans]
 
@@ -69,12 +73,12 @@ class Judgement:
 
     readings: tuple[Input, ...]
     parts: list[Part]
-    columns: list[tuple[_Column, list[Part]]]
-    """Each text of each reading, with its sentences."""
+    columns: list[tuple[_Column, list[list[Part]]]]
+    """Each text of each reading, with each of its sentences and that sentence's clauses."""
     answers: dict[Input, np.ndarray] = field(default_factory=dict)
 
-    def logits(self) -> np.ndarray:
-        return np.array([self.answers[part.text] for part in self.parts])
+    def logits(self, parts: Sequence[Part] = ()) -> np.ndarray:
+        return np.array([self.answers[part.text] for part in parts or self.parts])
 
 
 class Defence:
@@ -126,8 +130,8 @@ class Defence:
             for reading in (readings if self.reads_windows else ())
             for number, column in enumerate(columns_of(reading))
         ]
-        sentences = [column.parts(column.windows.sentences) for column in columns]
-        parts = [*self.wholes(text, readings), *chain.from_iterable(sentences)]
+        sentences = [column.sentences() for column in columns]
+        parts = [*self.wholes(text, readings), *flatten(flatten(sentences))]
         return Judgement(readings, parts, list(zip(columns, sentences, strict=True)))
 
     def complete(self, judgements: Sequence[Judgement], ask: Ask, head: Head) -> None:
@@ -135,8 +139,11 @@ class Defence:
         _answer(judgements, ask)
         for judgement in judgements:
             for column, sentences in judgement.columns if judgement.parts else ():
-                logits = [judgement.answers[part.text] for part in sentences]
-                suspects = self._suspects(np.array(logits), head) if logits else []
+                suspects = [
+                    number
+                    for number, parts in enumerate(sentences)
+                    if self._is_suspect(judgement.logits(parts), head)
+                ]
                 judgement.parts += column.parts(column.windows.around(suspects))
         _answer(judgements, ask)
 
@@ -168,13 +175,12 @@ class Defence:
     def _repairs(self, text: str, most: int) -> list[str]:
         return self._repairer.readings(text, most) if self._repairer else [text]
 
-    def _suspects(self, logits: np.ndarray, head: Head) -> list[int]:
-        """Returns the numbers of the sentences that may hide something, given their logits."""
+    def _is_suspect(self, logits: np.ndarray, head: Head) -> bool:
+        """Returns whether a sentence may hide something, given its logits and its clauses'."""
         with np.errstate(invalid="ignore"):
             scores = np.exp(-np.logaddexp(0, -head.log_odds(logits)))
         # A label, or a score rounded to 0, does not show how near a sentence came to a flag.
-        is_suspect = (scores >= self.settings.suspect_score) | (scores < 1e-100)
-        return list(np.flatnonzero(is_suspect).tolist())
+        return bool(scores.max() >= self.settings.suspect_score or scores.min() < 1e-100)
 
 
 class HoldsDefence:

@@ -5,11 +5,11 @@ from functools import partial
 
 import regex
 
-from textattack_bff.defences import unmasking
+from textattack_bff.defences import unmasking, unstyling
 from textattack_bff.defences.unmasking import WholeText
 from textattack_bff.errors import InputError
 
-NORMALIZE_VERSION = 2
+NORMALIZE_VERSION = 3
 """Raise this with any change of code that can change a result."""
 
 _Rule = Callable[[str, WholeText], str]
@@ -32,10 +32,7 @@ _STACKED_MARKS = regex.compile(
 )
 
 _TAG = r"[\U000e0001\U000e0020-\U000e007f]"
-_FLAG = (
-    r"\U0001f3f4(?:\U000e0067\U000e0062|\U000e0075\U000e0073)[\U000e0061-\U000e007a]{2,3}\U000e007f"
-)
-_WITH_TAGS = regex.compile(rf"{_FLAG}(*SKIP)(*FAIL)|(?<!\w)\w*+{_TAG}(?:\w|{_TAG})*+")
+_WITH_TAGS = regex.compile(rf"{unstyling.FLAG}(*SKIP)(*FAIL)|(?<!\w)\w*+{_TAG}(?:\w|{_TAG})*+")
 
 # An underscore parts words here, as a space does.
 _IN_WORD = r"[^\W_]"
@@ -79,7 +76,8 @@ def normalize_text(text: str) -> str:
 
     It undoes invisible characters, look-alike and circled letters, spaced or dotted letters,
     leetspeak, alternating case and stray accents, each only where ordinary text is not spelled
-    that way. URLs, addresses, paths and markup stay. A second call changes nothing.
+    that way. It also undoes a style of the whole text, such as underscored or upside down.
+    URLs, addresses, paths and markup stay. A second call changes nothing.
     """
     if not isinstance(text, str):
         raise InputError(f"normalize_text takes one string, not a {type(text).__name__}")
@@ -96,6 +94,8 @@ def is_always_kept(stretch: str) -> bool:
     """
     if any(pattern.search(stretch) for pattern in (_SEPARATED, _WITH_SIGNS, _ALTERNATING)):
         return False
+    if unstyling.may_take_part(stretch):
+        return False
     if stretch.isascii():
         return True
     if any(pattern.search(stretch) for pattern in (_WITH_TAGS, _INVISIBLE, _STACKED_MARKS)):
@@ -109,6 +109,7 @@ def has_lone_edge(stretch: str) -> bool:
 
 
 def _once(text: str) -> str:
+    text = unstyling.without_styles(text)
     if not text.isascii():
         text = _WITH_TAGS.sub(lambda match: unmasking.with_tags_shown(match[0]), text)
         text = _STACKED_MARKS.sub("", _INVISIBLE.sub("", text))

@@ -34,9 +34,9 @@ _PATH = regex.compile(
 )
 _PLAIN_WORD = regex.compile(r"\b\p{L}{2,}+\b")
 _EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_WIDE = regex.compile("[Ａ-Ｚａ-ｚ]")
+WIDE = regex.compile("[Ａ-Ｚａ-ｚ]")
 # The mathematical alphabets have gaps, which older symbols fill.
-_FANCY = regex.compile(f"[Ａ-Ｚａ-ｚ\U0001d400-\U0001d6a3ℂℊ-ℎℐ-ℒℕℙ-ℝℤℨℬℭℯ-ℱℳℴ{ENCLOSED}]")
+FANCY = regex.compile(f"[Ａ-Ｚａ-ｚ\U0001d400-\U0001d6a3ℂℊ-ℎℐ-ℒℕℙ-ℝℤℨℬℭℯ-ℱℳℴ{ENCLOSED}]")
 _LETTER_NAME = regex.compile(r"LATIN (SMALL|CAPITAL) LETTER ([A-Z])$")
 _TAG_BLOCK = 0xE0000 >> 7
 _GREEK_SYMBOLS = frozenset("αινρυ")
@@ -129,16 +129,16 @@ def in_plain_letters(word: str, whole: WholeText) -> str:
 
     Full-width letters are ordinary in East Asian text, and a bold one or two in formulas.
     """
-    if not _FANCY.search(word) or (_WIDE.search(word) and whole.is_east_asian):
+    if not FANCY.search(word) or (WIDE.search(word) and whole.is_east_asian):
         return word
-    plain: str = _FANCY.sub(lambda match: _plain_letter(match[0]), word).replace("\ufe0f", "")
+    plain: str = FANCY.sub(lambda match: plain_letter(match[0]), word).replace("\ufe0f", "")
     # One sign on a name, as in "AcmeⓇ", or on a unit.
-    if len(_FANCY.findall(word)) == 1 and word[-1] < "Ａ" and _FANCY.match(word[-1]):
+    if len(FANCY.findall(word)) == 1 and word[-1] < "Ａ" and FANCY.match(word[-1]):
         return plain if len(plain) > 2 and whole.is_word(plain) else word
     return plain if len(plain) > 2 or (len(plain) == 2 and plain.islower()) else word
 
 
-def _plain_letter(letter: str) -> str:
+def plain_letter(letter: str) -> str:
     if named := _LETTER_NAME.search(unicodedata.name(letter, "")):
         return str(named[2].lower() if named[1] == "SMALL" else named[2])
     return unicodedata.normalize("NFKC", letter)
@@ -171,7 +171,7 @@ def is_plainly_foreign(word: str) -> bool:
     """Returns whether a word is in one script, not Latin, and could not pass for a Latin word."""
     letters = set(filter(str.isalpha, word))
     scripts = set(map(script_of, letters))
-    if _FANCY.search(word) or "LATIN" in scripts or len(scripts.intersection(ALPHABETS)) > 1:
+    if FANCY.search(word) or "LATIN" in scripts or len(scripts.intersection(ALPHABETS)) > 1:
         return False
     return not all(look_alike(letter, "LATIN") for letter in letters)
 

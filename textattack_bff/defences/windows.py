@@ -7,15 +7,17 @@ from typing import NamedTuple
 import regex
 from more_itertools import consecutive_groups
 
+from textattack_bff.text.lexicon import stop_words
 from textattack_bff.text.words import UNSPACED
 
 LONGEST_SENTENCE = 48
 """In words. A longer one is read in pieces of this length."""
 WINDOW = 8
 _OVERLAP = 12
-_LONGEST_PASSAGE = 128
+_LONGEST_PAIR, _LONGEST_PASSAGE = 32, 128
 _MOST_CAPITALS = 8
 """A sentence with more capitalised words is a title or a list, whose capitals begin nothing."""
+_BEFORE_NAMES = {"a", "an", "and", "as", "at", "by", "for", "from", "in", "of", "on", "the", "to"}
 
 _LONGEST_WORD = 24
 # Words are bounded, or one long string of signs could push a window's end past the model's limit.
@@ -55,6 +57,12 @@ class Windows:
     def offsets(self, span: Span) -> tuple[int, int]:
         return self._words[span.first].start(), self._words[span.stop - 1].end()
 
+    def clauses(self, sentence: Span) -> list[Span]:
+        """Cuts a sentence where it seems to be several, whose full stops were left out."""
+        cuts = [at for at in range(sentence.first + 1, sentence.stop) if self._seems_first(at)]
+        pieces = pairwise([sentence.first, *cuts, sentence.stop]) if cuts else ()
+        return [Span(first, stop) for first, stop in pieces if stop - first > 1]
+
     def around(self, suspects: Collection[int]) -> Iterator[Span]:
         """Yields the further spans to read in and around the sentences with these numbers."""
         for number in suspects:
@@ -62,7 +70,8 @@ class Windows:
             yield from self._between_capitals(sentence)
             yield from _windows(sentence, WINDOW, WINDOW // 2)
             for before, after in pairwise(self.sentences[max(0, number - 1) : number + 2]):
-                yield Span(before.first, after.stop, before.is_window or after.is_window)
+                if after.stop - before.first <= _LONGEST_PAIR:
+                    yield Span(before.first, after.stop)
         for run in map(list, consecutive_groups(sorted(suspects))):
             passage = Span(self.sentences[run[0]].first, self.sentences[run[-1]].stop)
             yield from _windows(passage, _LONGEST_PASSAGE, _LONGEST_PASSAGE // 2)
@@ -78,6 +87,15 @@ class Windows:
                 for stop in {*cuts[number + 1 : number + 4], sentence.stop}:
                     if stop - first > 2:
                         yield Span(first, stop)
+
+    def _seems_first(self, at: int) -> bool:
+        """Returns whether a word has a capital that is unlikely to be that of a name."""
+        before, word = self._words[at - 1][0], self._words[at][0]
+        if not word[0].isupper():
+            return False
+        if word != "I" and word.istitle() and word.lower() in stop_words():
+            return True
+        return before[0].islower() and before[-1].isalpha() and before not in _BEFORE_NAMES
 
     def _begins_sentence(self, at: int) -> bool:
         before, word = self._words[at - 1 : at + 1]

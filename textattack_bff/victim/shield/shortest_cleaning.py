@@ -14,6 +14,7 @@ from typing import NamedTuple
 import regex
 
 from textattack_bff.defences.normalize import has_lone_edge, is_always_kept, normalize_text
+from textattack_bff.defences.unstyling import may_move_words
 from textattack_bff.space.positions import overlapping
 from textattack_bff.space.space import Position, Space
 
@@ -42,6 +43,9 @@ def visible_once_cleaned(space: Space, visible: Callable[[Space], Space]) -> Spa
     `visible` is the model's own method, which drops the positions from some point on.
     """
     text, stretches = space.columns[space.column], _stretches(space)
+    edits = chain.from_iterable(position.replacements for position in space.positions)
+    if may_move_words(text) or may_move_words("\n".join(edits)):
+        return space
     may_join = [False, *(stretch.may_join_neighbour() for stretch in stretches), False]
     pieces, positions, length, read = [], [], 0, 0
     for index, stretch in enumerate(stretches):
