@@ -28,8 +28,13 @@ _MODULES = {
     "plugin.attack.goal_function": ("GuardEvasion", "TargetedLogits", "UntargetedLogits"),
     "plugin.attack.recipes": (
         "BFFAppended",
+        "BFFCharacters",
         "BFFDisguise",
+        "BFFMixed",
         "BFFNatural",
+        "BFFOverflow",
+        "BFFPadding",
+        "BFFRestyled",
         "BFFStrict",
         "BFFTypos",
         "GeneticStrict",
@@ -50,6 +55,7 @@ _MODULES = {
         "RandomSearch",
         "SurrogateSearch",
         "TextFoolerSearch",
+        "WordFirstSearch",
     ),
     "plugin.training.arguments": ("RobustTrainingArgs",),
     "plugin.training.trainer": (
@@ -62,6 +68,11 @@ _MODULES = {
     ),
     "plugin.attack.transformation": (
         "AppendWords",
+        "MixedEdits",
+        "Overflow",
+        "PadSentences",
+        "Restyle",
+        "WordSwapCharacters",
         "WordSwapDisguise",
         "WordSwapStrict",
         "WordSwapTypos",
