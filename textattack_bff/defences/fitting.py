@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from textattack_bff.defences.defence import Input, Judgement, columns_of, text_hash
 from textattack_bff.defences.flags import Head
 from textattack_bff.defences.repair.repairer import domain_words, languages_of
@@ -42,7 +44,9 @@ def with_discounts(
     """
     alarms: list[Alarm] = []
     count, longest, bar = 0, 1, math.log(threshold / (1 - threshold)) - _CLEARANCE
-    for judgement in (found for found in harmless if found.parts):
+    for judgement in harmless:
+        if not judgement.parts or np.isnan(judgement.logits()).any():
+            continue
         excesses = zip(judgement.parts, head.log_odds(judgement.logits()) - bar, strict=True)
         alarms.append([(p.is_window, p.words, float(over)) for p, over in excesses if over > 0])
         count, longest = count + 1, max(longest, *(part.words for part in judgement.parts))
@@ -52,14 +56,15 @@ def with_discounts(
         return [_needed(alarm, discount, of_windows) for alarm in alarms]
 
     sentences = Discount(longest=longest)
-    windows = Discount(longest=max(longest, settings.window_discount.longest))
+    windows = settings.window_discount
+    windows = windows.model_copy(update={"longest": max(longest, windows.longest)})
     by_text = zip(needs(sentences, False), needs(windows, True), strict=True)
     # No discount helps a text that is flagged whole, or beyond doubt.
     curable = [both for both in by_text if math.inf not in both]
     for_sentences = _least([need for need, _ in curable], allowed)
     left = [need for of_sentence, need in curable if of_sentence <= for_sentences]
     for_windows = _least(left, allowed - (len(curable) - len(left)))
-    for_windows = max(for_windows, settings.window_discount.per_doubling)
+    for_windows = max(for_windows, windows.per_doubling)
     learned = {
         "sentence_discount": sentences.model_copy(update={"per_doubling": for_sentences}),
         "window_discount": windows.model_copy(update={"per_doubling": for_windows}),
@@ -71,9 +76,10 @@ def _needed(alarm: Alarm, discount: Discount, of_windows: bool) -> float:
     """Returns the discount for each doubling at which this sort of part no longer flags a text."""
     needs = [0.0]
     for is_window, words, excess in alarm:
-        if is_window == of_windows:
+        if is_window == of_windows and excess > discount.base:
             doublings = discount.doublings(words)
-            needs.append(excess / doublings if doublings and excess < MOST_DISCOUNT else math.inf)
+            is_curable = doublings and excess < MOST_DISCOUNT
+            needs.append((excess - discount.base) / doublings if is_curable else math.inf)
     return max(needs)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from textattack_bff.errors import InputError
 
-_SMALLEST = float(np.finfo(np.float64).tiny)
-_CERTAIN = -np.log(_SMALLEST)
+SMALLEST_PROBABILITY = float(np.finfo(np.float64).tiny)
+_CERTAIN = -np.log(SMALLEST_PROBABILITY)
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ class Head:
         if np.array_equal(logits[row], worst):
             return worst
         left = max(0, rivals[row, top] - result[~self._is_detected].sum())
-        result[others] *= min(1, left / max(result[others].sum(), _SMALLEST))
+        result[others] *= min(1, left / max(result[others].sum(), SMALLEST_PROBABILITY))
         result[top] = scores[row, top]
-        return np.asarray(np.log(result.clip(_SMALLEST)))
+        return np.asarray(np.log(result.clip(SMALLEST_PROBABILITY)))
 
 
 def _number(wanted: str | int, names: Sequence[str]) -> int:

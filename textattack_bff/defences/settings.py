@@ -30,6 +30,7 @@ Checked = TypeVar("Checked", bound=_Checked)
 class Discount(_Checked):
     """What is taken off a part's log-odds, since more parts are more chances of a false alarm."""
 
+    base: Annotated[float, Field(ge=0)] = 0.0
     per_doubling: Annotated[float, Field(ge=0)] = 0.0
     longest: PositiveInt = 256
     """It stops growing at so many words, or an evader would only have to add more of them."""
@@ -38,7 +39,7 @@ class Discount(_Checked):
         return math.log2(max(1, min(words, self.longest) / WINDOW))
 
     def at(self, words: int) -> float:
-        return min(MOST_DISCOUNT, self.per_doubling * self.doublings(words))
+        return min(MOST_DISCOUNT, self.base + self.per_doubling * self.doublings(words))
 
 
 class ShieldSettings(_Checked):
@@ -56,7 +57,8 @@ class ShieldSettings(_Checked):
     fitted_languages: tuple[str, ...] = ("en",)
     domain_words: dict[str, PositiveInt] = {}
     sentence_discount: Discount = Discount()
-    window_discount: Discount = Discount(per_doubling=0.25)
+    window_discount: Discount = Discount(base=0.8, per_doubling=0.15)
+    """A window can end in the middle of a phrase, and so say what its sentence does not."""
     fitted_on: tuple[str, ...] = ()
     """A short hash of each text that it was fitted on."""
 

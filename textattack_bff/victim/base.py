@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from more_itertools import chunked
 
+from textattack_bff.defences.flags import SMALLEST_PROBABILITY as SMALLEST_PROBABILITY
 from textattack_bff.devices import is_placed
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
@@ -18,8 +19,6 @@ from textattack_bff.search.graph import GradientQuery, Query, text_of
 from textattack_bff.space.space import ModelInput, Site
 from textattack_bff.victim.parts import Account, Gradients, NoGradients, Reading
 from textattack_bff.victim.rounding import FULL_PRECISION
-
-SMALLEST_PROBABILITY = float(np.finfo(np.float64).tiny)
 
 PROBE_TEXTS = (
     "a good film",

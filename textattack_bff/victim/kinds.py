@@ -70,7 +70,7 @@ def victim_of(
         normalize: whether `normalize_text` cleans every text before the model reads it.
         shield: a saved shield's folder, or True for a default one that detects what the run does.
     """
-    if shield not in (False, None):
+    if shield is not False and shield is not None:
         if normalize:
             raise InputError(f"a shield cleans texts itself; leave out {option('normalize')}")
         defence = Defence(ShieldSettings() if shield is True else load(shield).settings)

@@ -155,7 +155,7 @@ class Defended(Victim):
             if isinstance(query, GradientQuery):
                 raise NoGradients("a guard's shield has none")
             by_repeat[query.number if isinstance(query, RepeatQuery) else None][at] = text_of(query)
-        logits = {}
+        logits: dict[int, np.ndarray] = {}
         for repeat, texts in by_repeat.items():
             head = self._head(list(texts.values())[:1])
             begun = [self.defence.begin(t, self.reading.readings(t)) for t in texts.values()]

@@ -15,8 +15,8 @@ from textattack_bff.victim.shield.shortest_cleaning import visible_once_cleaned
 
 _KEPT_CHARACTERS = 10_000_000
 _KEPT_OPTIONS = 1_000_000
-_MOST_CHARACTERS_READ = 3_000_000
-"""A space is merged only if its members are no longer than this in all: a few seconds' work."""
+_MOST_CHARACTERS_READ = 1_500_000
+"""A space is merged only if its members have so many characters at most: ten seconds to read."""
 _MOST_MERGED = 2000
 """Merging is given up once so many members are left, since few budgets could prove them."""
 _CONTEXT = 3
