@@ -13,7 +13,7 @@ History = tuple[str, ...]
 _TO_DECIMAL = math.log10(1.0001)
 """The model gives whole logarithms to this base."""
 _UNKNOWN = -20 / _TO_DECIMAL
-_WEIGHT = 0.9
+_WEIGHT = 0.7
 
 
 def context_cost(word: str, history: History) -> float:

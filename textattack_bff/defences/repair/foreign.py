@@ -59,7 +59,7 @@ def origins(
 
 def _evidence(word: str, foreign: float | None, vocabulary: Vocabulary, guesser: Guesser) -> float:
     """Returns how much likelier the word is in another language, in which it has this cost."""
-    own, strongest = vocabulary.cost(word), min(_STRONGEST_WORD, len(word) - 0.5)
+    own, strongest = vocabulary.cost(word), min(_STRONGEST_WORD, 1.5 * (len(word) - 1))
     if foreign:
         lead = min(own, _RAREST + 1) - foreign
     elif word in vocabulary.sound:

@@ -16,7 +16,7 @@ _SPREAD = 4.5
 """A guess that costs this much more than the best is dropped: no neighbours would save it."""
 _MOST_COMPARED = 40
 """Only so many of a spelling's nearby words have their slips weighed."""
-_WEIGHT_OF_RARITY = 0.55
+_WEIGHT_OF_RARITY = 0.65
 """Rare words say more than common ones, so they are disguised more than their share."""
 _OBSCURE_COST = 6.5
 """Words beyond this cost are mostly the dictionary's oddities, which nobody disguises."""

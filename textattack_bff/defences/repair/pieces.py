@@ -24,8 +24,8 @@ _PIECE = regex.compile(
 _OTHER_APOSTROPHES = str.maketrans("´`", "''")
 _BEFORE_SPLIT_NOT = ("ca", "wo", "ai", "sha")
 _INSIDE_A_WORD = regex.compile(r" |\*{1,8}|(?!--|\.\.)[^\s—–…]{1,2}")
-_MARK_BEFORE = regex.compile(r"(?:^|\s)(\*{1,3}|[^\s\"“„‘«(\[{<¿¡—–…\p{So}])$")
-_MARK_AFTER = regex.compile(r"(\*{1,8}|[^\s.,;:!?\"”“’»)\]}>—–…\p{So}])[.,;:!?]?(?:\s|$)")
+_MARK_BEFORE = regex.compile(r"\s(\*{1,3}|[^\s\"“„‘«(\[{<¿¡—–…\p{So}])\Z")
+_MARK_AFTER = regex.compile(r"(\*{1,8}|[^\s.,;:!?\"”“’»)\]}>—–…\p{So}])[.,;:!?]?\s")
 _STRAY_BEFORE = frozenset(",;:!%&=^|+~")
 _STRAY_AFTER = frozenset("#$%&=^|@")
 """These have no ordinary use at that edge of a word."""
@@ -44,8 +44,8 @@ _STRAY_MARK = 4.5
 _EDGE_DIGITS = 4.5
 _FRAGMENT = 1.0
 _FURTHER_INITIAL = 2.2
-_NAME = 2.6
-_ACRONYM = 3.0
+_NAME = 3.0
+_ACRONYM = 3.5
 _LONGEST_ACRONYM = 4
 
 
@@ -103,7 +103,8 @@ class Pieces:
 
     def is_further_initial(self, at: int) -> bool:
         """Returns whether a piece and the one before are lone characters, as in "U.S."."""
-        return self.may_link(at) and len(self.words[at - 1]) == len(self.words[at]) == 1
+        are_lone = [len(word) for word in self.words[at - 1 : at + 1]] == [1, 1]
+        return are_lone and self.may_link(at)
 
     def opens_sentence(self, at: int) -> bool:
         return at == 0 or (self.gaps[at] != " " and bool(_SENTENCE_END.search(self.gaps[at])))
@@ -114,13 +115,13 @@ class Pieces:
     def mark_before(self, at: int) -> str:
         """Returns the mark that touches a piece's start, unless it is a bracket or the like."""
         gap = self.gaps[at]
-        found = gap != " " and _MARK_BEFORE.search("x" * (at > 0) + gap[-4:])
+        found = gap != " " and _MARK_BEFORE.search(" " * (at == 0) + gap[-4:])
         return found[1] if found else ""
 
     def mark_after(self, at: int) -> str:
         """Returns the mark that touches a piece's end, unless it is ordinary punctuation."""
         gap = self.gaps[at + 1]
-        found = gap != " " and _MARK_AFTER.match(gap[:10] + "x" * (at + 1 < len(self.words)))
+        found = gap != " " and _MARK_AFTER.match(gap[:10] + " " * (at + 1 == len(self.words)))
         return found[1] if found else ""
 
     def gap_cost(self, at: int) -> float:
@@ -129,7 +130,7 @@ class Pieces:
     def cost_as_written(self, at: int) -> float:
         """Returns the cost of a piece with the gap before it and the marks that touch it."""
         word = self.words[at]
-        if len(word) == 1 and self.is_further_initial(at):
+        if self.is_further_initial(at):
             return _FURTHER_INITIAL
         around = self.gap_cost(at) + marks_cost(self.mark_before(at), self.mark_after(at))
         if word in self._vocabulary.sound:

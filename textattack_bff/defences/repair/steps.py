@@ -29,9 +29,10 @@ _INSULT = 2.0
 """How much sooner a further reading shows an insult than any other word."""
 _REAL_WORD = 2.5
 """What more it costs to take a word of the dictionary for a slip."""
-_SOUND_WORDS = 0.7
+_SHORT_WORDS = 0.7
+_LONG_WORDS = -0.4
 _COMPOUND = 2.5
-"""Pieces that are all words are joined less readily, and least where they make a compound."""
+"""What more it costs to join pieces that are all words. Short ones make a word by chance."""
 
 
 class TooManyDoubtfulWordsError(InputError):
@@ -120,7 +121,9 @@ class Doubts:
 
     def _kept(self, at: int) -> Step:
         if at not in self._kept_steps:
-            words = self._in_sentence(at, at, (self._pieces.words[at],))
+            # An initial's cost already counts on the one before it.
+            kept = () if self._pieces.is_further_initial(at) else (self._pieces.words[at],)
+            words = self._in_sentence(at, at, kept)
             self._kept_steps[at] = Step(1, self._pieces.cost_as_written(at), words)
         return self._kept_steps[at]
 
@@ -169,7 +172,9 @@ class Doubts:
         pieces = self._pieces
         if len(span) == 1 or not self._weak.isdisjoint(span):
             return 0.0
-        return _COMPOUND if pieces.gaps[span[1]] in ("-", "_", "/") else _SOUND_WORDS
+        if pieces.gaps[span[1]] in ("-", "_", "/"):
+            return _COMPOUND
+        return _SHORT_WORDS if sum(len(pieces.words[at]) for at in span) < 7 else _LONG_WORDS
 
     def _guesses(self, span: range, typed: str, head: str, tail: str) -> Sequence[Guess]:
         guesses = self._guesser.guesses

@@ -22,7 +22,7 @@ _COMMON = 4.7
 """A spelling that costs less is a word, though the dictionary may lack it, as it does "gonna"."""
 _RAREST_UNLISTED_TARGET = 6.3
 """Names and slang down to this cost are words that a slip can hide."""
-_UNLISTED = 1.3
+_UNLISTED = 1.8
 """Web text has misspellings too, so what no dictionary lists is taken to be rarer than it is."""
 _RAREST = 7.6
 _RAREST_INSULT = 6.5
@@ -72,7 +72,10 @@ class Vocabulary:
         self.nearby = NearbyWords(self.targets)
 
     def is_known(self, word: str) -> bool:
-        return word in self.known or any(is_word(word, code) for code in self.languages)
+        if word in self.known:
+            return True
+        # For letters of another script, that script's dictionary would be loaded too.
+        return self.alphabet.issuperset(word) and any(is_word(word, c) for c in self.languages)
 
     def cost(self, word: str) -> float:
         """Returns the cost of any spelling, taken as it stands."""
