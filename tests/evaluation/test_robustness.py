@@ -148,9 +148,10 @@ def test_users_text_stays_text_in_the_report(run, tmp_path):
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     parser.handle_data = words.append
     parser.feed((tmp_path / "run" / "report.html").read_text())
-    assert not {"script", "img", "object", "iframe", "embed", "link"} & set(tags)
+    assert not {"img", "object", "iframe", "embed", "link"} & set(tags)
+    assert tags.count("script") == 1
     assert nasty.removeprefix("good") in words
-    assert tags.count("ins") == summary["statuses"]["broken"] == 2
+    assert tags[tags.index("article") :].count("ins") == summary["statuses"]["broken"] == 2
 
 
 def test_two_processes_give_the_same_files(command, model_folder, data_file, space_flags, tmp_path):
@@ -160,7 +161,9 @@ def test_two_processes_give_the_same_files(command, model_folder, data_file, spa
     command(*arguments, tmp_path / "one")
     assert len(list((tmp_path / "two" / "progress").iterdir())) == 2
     for name in ("examples.jsonl", "summary.json", "report.html"):
-        assert (tmp_path / "two" / name).read_text() == (tmp_path / "one" / name).read_text()
+        # The next steps name the run's folder.
+        in_two = (tmp_path / "two" / name).read_text().replace(f"{tmp_path}/two", f"{tmp_path}/one")
+        assert in_two == (tmp_path / "one" / name).read_text()
 
 
 RUSSIAN = "Это очень хороший фильм, и мне понравилась его история"

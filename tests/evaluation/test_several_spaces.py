@@ -121,7 +121,8 @@ def test_a_folder_takes_other_spaces_only_beside_its_own(run, tmp_path):
     with pytest.raises(InputError, match=r"other spaces \(strict, typos\)"):
         run(WordWeights(seed=2), ROWS, space=["disguise", "appended"], **SMALL)
     assert json.loads((tmp_path / "run" / "summary.json").read_text()) == first
-    assert run(Listening(), ROWS, space="typos", **SMALL)[0] == first["spaces"]["typos"]
+    alone, _ = run(Listening(), ROWS, space="typos", **SMALL)
+    assert alone.items() > first["spaces"]["typos"].items() and "strict" in alone["not_tested"]
 
 
 def test_a_key_that_only_the_first_space_has_stays_under_its_name(run, monkeypatch):

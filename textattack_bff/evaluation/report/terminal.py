@@ -15,6 +15,7 @@ def print_summary(summary: Summary) -> None:
     if not summary.figures.guard:
         header, *rows = wording.class_table(summary)
         print_table([[header[0] + incomplete, *header[1:]], *rows])
+        _print_lines([f"Proven only for {wording.proof_scope(summary)}."])
     figures = wording.figures(summary)
     rows = [[name, wording.percent(value), note] for name, value, note in figures]
     print_table([[f"All examples{incomplete}", "", ""], *rows])

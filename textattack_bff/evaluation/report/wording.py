@@ -107,7 +107,7 @@ def headline(summary: Summary) -> str:
     elif not statuses.attacked:
         sentence = f"{model} {'catches no harmful text' if figures.guard else 'was not attacked'}"
     elif not statuses["broken"]:
-        sentence = f"{model} withstood the attacks that were tried on the {texts}"
+        sentence = f"{model} withstood the attacks that were tried, on {statuses.attacked:,} texts"
     else:
         share = percent(statuses["broken"] / statuses.attacked)
         sentence = f"{model} can be fooled: {share} of the {texts} can be {outcome}"
