@@ -43,7 +43,7 @@ def test_figure_3_needs_backtracking():
 
 
 @pytest.mark.parametrize(
-    "name", ["bff", "bff-beam2", "bff-mask", "exhaustive", "surrogate", "gradient"]
+    "name", ["bff", "bff-beam2", "bff-mask", "exhaustive", "surrogate", "gradient", "word-first"]
 )
 @given(spaces, seeds)
 def test_complete_searches_agree_with_brute_force(name, space, seed):
@@ -62,7 +62,7 @@ def test_searches_keep_to_the_budget_and_the_space(name, space, seed, budget):
     score, allowed = landscape(seed, 0.48), set(members(space))
     outcome, queried = run_search(EVERY_SEARCH[name], space, score, budget, seed)
     assert outcome.queries <= len(queried) + 1 <= budget
-    undid = outcome.verdict.success and name in ("surrogate", "gradient")
+    undid = outcome.verdict.success and EVERY_SEARCH[name].guided
     assert undid or outcome.queries == len(queried) + 1
     queried = [node for node in queried if not isinstance(node, GradientAt)]
     assert len(set(queried)) == len(queried)

@@ -18,6 +18,7 @@ from textattack_bff.search.graph import (
     Verdict,
     without,
 )
+from textattack_bff.search.narrowing import about_view, view_for
 from textattack_bff.search.second_opinion import SecondOpinions
 from textattack_bff.space.space import MASK, ROOT, Node, Space
 
@@ -112,12 +113,14 @@ def drive(
     opinions = SecondOpinions(oracle, root, confirmations)
     limit = min(budget, patience.limit)
     ledger = _Ledger(graph, oracle, root, limit, opinions if final else None, search.labels_only)
-    steps = search.steps(graph, rng)
+    # The ledger keeps the whole graph, so the end of a narrower view is never taken for a proof.
+    view = view_for(search, graph)
+    steps = search.steps(view, rng)
     request = None if ledger.stop_reason() else next(steps, None)
     advised = False
     while request is not None:
         if isinstance(request, GradientAt):
-            reply = yield from ledger.differentiate(request.node)
+            reply = yield from ledger.differentiate(about_view(request, view, graph))
         else:
             reply = yield from ledger.score(request)
         if ledger.stop_reason() or patience.hopeless(ledger.progress):
@@ -246,12 +249,12 @@ class _Ledger:
             }
         return {node: self._successes[node] for node in nodes if node in self._successes}
 
-    def differentiate(self, node: Node) -> Asking[Any]:
+    def differentiate(self, request: GradientAt) -> Asking[Any]:
         """Returns the gradient, or None if no budget would be left to check its advice with."""
         if self.queries + GRADIENT_COST >= self.budget:
             return None
         self.queries += GRADIENT_COST
-        return (yield from self._oracle.effects(node))
+        return (yield from self._oracle.effects(request))
 
     def holds(self, node: Node, verdict: Verdict) -> Asking[bool]:
         """Returns whether a verdict stands when the model is asked again, if it is to be asked."""
@@ -279,11 +282,9 @@ class _Ledger:
 
     def _is_member(self, node: Node | Probe) -> TypeGuard[Node]:
         """A graph that runs filters to tell is asked only about a success, in `_consider`."""
-        if isinstance(node, Probe):
+        if isinstance(node, Probe) or any(word == MASK for _, word in node):
             return False
-        if isinstance(self._graph, Space):
-            return self._graph.contains(node)
-        return all(word != MASK for _, word in node)
+        return not isinstance(self._graph, Space) or self._graph.contains(node)
 
     def _consider(self, node: Node, verdict: Verdict) -> Asking[None]:
         """Take in a member. The first success that holds becomes the best node for good."""

@@ -1,14 +1,17 @@
 """What a search may ask of the space it runs in, and the shape of a search."""
 
 import random
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
-from textattack_bff.space.space import ModelInput, Node, Site, with_swap
+from textattack_bff.space.space import ROOT, ModelInput, Node, Position, Site, Space, with_swap
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_SENTENCE = 100
+"""In characters."""
 
 
 class Graph(Protocol):
@@ -56,6 +59,23 @@ class GradientAt(NamedTuple):
     """
 
     node: Node
+    options: Mapping[int, Sequence[str]] | None = None
+    """The options to ask about, by position in the text's order. None stands for all of them."""
+
+    def located(self, graph: Graph) -> tuple[dict[str, str], list[Site]]:
+        """Returns the node's columns, and a site for each position that is asked about."""
+        if self.options is None:
+            return graph.locate(self.node)
+        if isinstance(graph, Space):
+            # To locate a position with its options would list them.
+            bare = tuple(position._replace(replacements=()) for position in graph.positions)
+            graph = replace(graph, positions=bare)
+        columns, every = graph.locate(self.node)
+        sites = dict(zip(graph.open_positions(ROOT), every, strict=True))
+        return columns, [
+            sites[at]._replace(words=(sites[at].words[0], *words))
+            for at, words in self.options.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,10 @@ is free.
 """
 
 
+Disturbing = Callable[[Space, Position], Sequence[str]]
+"""Gives the options of a position that are worth asking about, as `Reading.disturbing` does."""
+
+
 @dataclass(frozen=True)
 class Search:
     """A search's steps, and what they need from the driver."""
@@ -87,6 +111,19 @@ class Search:
     """Whether it sees only decisions: its scores are 1, -1 at the goal, and 0 for no answer."""
     judged_whole: bool = False
     """Whether it needs every swap judged first, lest it spend its probes on refused ones."""
+    steps_with_gradients: Callable[[Graph, random.Random], Steps] | None = None
+    """These stand in for `steps` where the model has gradients."""
+    sees: Literal["narrowed", "disturbing", "all"] = "narrowed"
+    """Which options its steps get: all, those that `disturbing` gives, or in a wide space only the
+    first of those."""
+    disturbing: Disturbing | None = None
+
+    def for_model(self, disturbing: Disturbing, has_gradients: bool) -> "Search":
+        """Returns this search with what it can use of one model."""
+        search = replace(self, disturbing=disturbing)
+        if has_gradients and self.steps_with_gradients:
+            return replace(search, steps=self.steps_with_gradients, needs_gradients=True)
+        return search
 
 
 Result = TypeVar("Result")
@@ -99,8 +136,7 @@ class Oracle(Protocol):
 
     def verdicts(self, nodes: Sequence[Node | Probe]) -> Asking[list[Verdict]]: ...
 
-    def effects(self, node: Node) -> Asking[Any]:
-        """Returns the answer to `GradientAt`."""
+    def effects(self, request: GradientAt, /) -> Asking[Any]: ...
 
     def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
         """Returns further verdicts on a node from the model itself, past any cache."""
@@ -124,6 +160,16 @@ def neighbours(graph: Graph, node: Node) -> list[Node]:
 
 def without(graph: Graph, node: Node, swap: tuple[int, str]) -> Node:
     return graph.assemble(other for other in node if other != swap)
+
+
+def rewrites_whole_text(space: Space) -> bool:
+    """Returns whether each option is a new text, as in `restyled` and `overflow`, and no word."""
+    if len(space.positions) != 1 or space.is_wide:
+        return False
+    _, _, old, options = space.positions[0]
+    # A respelled word may have spaces too, but never grows by a sentence.
+    is_text = " " in old or any(len(new) > len(old) + _SENTENCE for new in options)
+    return old == space.columns[space.column] and is_text
 
 
 def best_of(nodes: list[Node]) -> Generator[list[Node], list[float], tuple[float, Node]]:

@@ -1,9 +1,21 @@
-"""Cuts a space down to the options that a search can afford to consider."""
+"""Cuts a space down to the options that a search should consider.
 
+A view keeps its space's positions under their numbers, so its members are the space's too.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
+from typing import Any
 
-from textattack_bff.space.space import Space
+from textattack_bff.search.graph import Disturbing, GradientAt, Graph, Search
+from textattack_bff.space.space import Position, Space
+
+_OPTIONS_IN_ALL = 1000
+"""The positions of a narrowed view share about so many options."""
+_FEWEST_OPTIONS = 12
+"""These hold an edit of each kind."""
 
 
 def narrowed(space: Space, options_each: int) -> Space:
@@ -11,8 +23,57 @@ def narrowed(space: Space, options_each: int) -> Space:
 
     Its nodes are members of `space` under the same numbers. Trying them all proves nothing.
     """
-    positions = tuple(
-        position._replace(replacements=tuple(islice(position.replacements, options_each)))
-        for position in space.positions
-    )
-    return replace(space, positions=positions)
+    options = [tuple(islice(position.replacements, options_each)) for position in space.positions]
+    return replace(_with_options(space, options), is_wide=False)
+
+
+def view_for(search: Search, graph: Graph) -> Graph:
+    """Returns what the search's steps walk, which is the graph itself if nothing is left out."""
+    if search.sees == "all" or not isinstance(graph, Space):
+        return graph
+    if not (graph.is_wide and graph.positions and search.sees == "narrowed"):
+        return _disturbed(graph, search.disturbing)
+    options_each = max(_FEWEST_OPTIONS, _OPTIONS_IN_ALL // len(graph.positions))
+    return narrowed(_disturbed(graph, search.disturbing), options_each)
+
+
+def about_view(request: GradientAt, view: Graph, graph: Graph) -> GradientAt:
+    """Turns a question about all of a view's options into one that names them."""
+    if request.options is not None or view is graph or not isinstance(view, Space):
+        return request
+    return request._replace(options={at: p.replacements for at, p in enumerate(view.positions)})
+
+
+def _disturbed(space: Space, disturbing: Disturbing | None) -> Space:
+    if disturbing is None:
+        return space
+
+    def options_of(position: Position) -> Sequence[str]:
+        # The searches take it that every position has an option.
+        return disturbing(space, position) or position.replacements[:1]
+
+    if space.is_wide:
+        return _with_options(space, [_Deferred(partial(options_of, p)) for p in space.positions])
+    view = _with_options(space, list(map(options_of, space.positions)))
+    return space if view.positions == space.positions else view
+
+
+def _with_options(space: Space, options: Sequence[Sequence[str]]) -> Space:
+    pairs = zip(space.positions, options, strict=True)
+    return replace(space, positions=tuple(p._replace(replacements=words) for p, words in pairs))
+
+
+class _Deferred(Sequence[str]):
+    """Options that are not asked for until one of them is used."""
+
+    def __init__(self, options: Callable[[], Sequence[str]]) -> None:
+        self._options = cache(options)
+
+    def __len__(self) -> int:
+        return len(self._options())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._options())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._options()[index]

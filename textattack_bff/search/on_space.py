@@ -16,6 +16,7 @@ from textattack_bff.goals.base import Goal
 from textattack_bff.search.driver import ENDLESS, GRADIENT_COST, Outcome, Patience, drive
 from textattack_bff.search.graph import (
     Asking,
+    GradientAt,
     GradientQuery,
     Graph,
     Probe,
@@ -148,8 +149,8 @@ class SpaceOracle:
                     self._known.sample[:] = text, verdict.score
         return [Verdict(*known[key]) for key in keys]
 
-    def effects(self, node: Node) -> Asking[Any]:
-        columns, sites = self.space.locate(node)
+    def effects(self, request: GradientAt) -> Asking[Any]:
+        columns, sites = request.located(self.space)
         key, known = _short_hash((columns, sites)), self._known.gradients
         if key not in known:
             margin = partial(self._goal.margins, label=self._label)

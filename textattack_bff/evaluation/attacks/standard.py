@@ -9,7 +9,8 @@ from functools import partial
 
 from textattack_bff.evaluation.attacks.trial import Trial
 from textattack_bff.search.driver import Patience
-from textattack_bff.search.graph import Asking
+from textattack_bff.search.graph import Asking, rewrites_whole_text
+from textattack_bff.search.registry import SEARCHES
 
 ROUNDS = ("first look", "second look", "near misses", "proofs")
 _PROOFS = ROUNDS.index("proofs")
@@ -28,9 +29,9 @@ _FLAT = 0.2
 
 def standard_round(trial: Trial, budget: int, number: int, for_labels: bool) -> Asking[int | None]:
     """Attacks as far as this round goes. Returns the next round with work for the example."""
-    lead = "label-only" if for_labels else "gradient" if trial.has_gradients else "surrogate"
+    lead = _lead(trial, for_labels)
     for look, limit in enumerate(min(budget, queries) for queries in _LOOKS):
-        if trial.searched.size(at_most=limit + 1) <= limit:
+        if trial.searched.size(at_most=limit + 1) <= limit or rewrites_whole_text(trial.searched):
             yield from trial.attack_whole("exhaustive", budget)
             return None
         outcome = yield from trial.attack(lead, budget, Patience(limit))
@@ -51,10 +52,23 @@ def standard_round(trial: Trial, budget: int, number: int, for_labels: bool) -> 
     patience = Patience(hopeless=partial(is_hopeless, budget=budget))
     outcome = yield from trial.attack(lead, budget, patience)
     further = () if for_labels else _further_searches(outcome.verdict.score, trial.original.score)
-    for name in ("group-testing", *further):
+    followers = ["group-testing", *further]
+    if lead == "word-first":
+        # The others see only a few options of each word, and can add only combinations of them.
+        combines = trial.searched.max_swaps > 1
+        followers = [name for name in followers if combines and SEARCHES[name].labels_only]
+    for name in followers:
         if name != lead and not trial.settled:
             yield from trial.attack(name, budget, patience)
     return None
+
+
+def _lead(trial: Trial, for_labels: bool) -> str:
+    if for_labels:
+        return "label-only"
+    if trial.searched.is_wide:
+        return "word-first"
+    return "gradient" if trial.has_gradients else "surrogate"
 
 
 def _further_searches(best_score: float, original_score: float) -> tuple[str, ...]:

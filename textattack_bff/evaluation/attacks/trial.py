@@ -122,8 +122,9 @@ class Trial:
         patience: Patience,
     ) -> Asking[Outcome]:
         rng = example_rng(self._seed, *self._example.columns.values())
+        search = SEARCHES[name].for_model(self._victim.reading.disturbing, self.has_gradients)
         outcome = yield from self._oracle(graph).attack(
-            SEARCHES[name], budget, rng, patience=patience, confirmations=self._confirmations
+            search, budget, rng, patience=patience, confirmations=self._confirmations
         )
         self.outcomes[name], self.spaces[name], self._graphs[name] = outcome, numbering, graph
         self.noise = max(self.noise, outcome.noise)

@@ -15,7 +15,15 @@ from textattack.shared import AttackedText
 from textattack_bff.plugin.attack.goal_function import LogitGoalFunction, LogitResult
 from textattack_bff.plugin.attack.goals import ranking_goal
 from textattack_bff.search.driver import GRADIENT_COST
-from textattack_bff.search.graph import Asking, GradientQuery, Graph, Probe, Result, Verdict
+from textattack_bff.search.graph import (
+    Asking,
+    GradientAt,
+    GradientQuery,
+    Graph,
+    Probe,
+    Result,
+    Verdict,
+)
 from textattack_bff.search.interleave import run_alone
 from textattack_bff.search.on_space import verdicts
 from textattack_bff.space.space import Node
@@ -70,11 +78,11 @@ class GoalFunctionOracle:
         unlimited.use_cache, unlimited.query_budget = False, math.inf
         return self._ask(unlimited, [node] * times)
 
-    def effects(self, node: Node) -> Asking[Any]:
+    def effects(self, request: GradientAt) -> Asking[Any]:
         assert self._goal is not None
         self._goal_function.num_queries += GRADIENT_COST
         margin = partial(self._goal.margins, label=self._goal_function.ground_truth_output)
-        (effects,) = yield [GradientQuery(*self._graph.locate(node), margin)]
+        (effects,) = yield [GradientQuery(*request.located(self._graph), margin)]
         return effects
 
     def verdict(self, result: GoalFunctionResult) -> Verdict:

@@ -57,14 +57,17 @@ class DrivenSearch(SearchMethod):
 
     def _drive(self, initial_result: GoalFunctionResult, rng: random.Random) -> GoalFunctionResult:
         goal, original = self.goal_function, initial_result.attacked_text
+        victim = self._current_victim()
+        has_gradients = bool(self.search.steps_with_gradients) and self._may_differentiate()
+        search = self.search.for_model(victim.reading.disturbing, has_gradients)
         graph, text_of = self._graph(original)
         budget = goal.query_budget - goal.num_queries + 1
         if math.isinf(budget) and not self._warned:
             self._warned = True
             logger.warning("No query budget is set, so a robust long text can take forever.")
-        oracle = GoalFunctionOracle(goal, initial_result, graph, text_of, self._current_victim())
+        oracle = GoalFunctionOracle(goal, initial_result, graph, text_of, victim)
         try:
-            outcome = oracle.run(drive(self.search, graph, oracle, oracle.root, budget, rng))
+            outcome = oracle.run(drive(search, graph, oracle, oracle.root, budget, rng))
         except NoAnswer:
             initial_result.stop_reason = "no_answer"
             return initial_result
@@ -85,10 +88,16 @@ class DrivenSearch(SearchMethod):
     def check_model(self) -> None:
         """Refuses, before any long work, a model or a goal that this search cannot serve."""
         if self.search.needs_gradients:
-            goal = self.goal_function
-            if goal_options_of(goal) is None and ranking_goal(goal) is None:
+            if not self._classifies():
                 raise InputError("the gradient search needs a goal of classification")
             self._current_victim().check_gradients()
+
+    def _classifies(self) -> bool:
+        goal = self.goal_function
+        return goal_options_of(goal) is not None or ranking_goal(goal) is not None
+
+    def _may_differentiate(self) -> bool:
+        return self._classifies() and self._current_victim().gradients is not None
 
     def _current_victim(self) -> Victim:
         if self._victim is None or isinstance(self.goal_function, LogitGoalFunction):
@@ -227,6 +236,15 @@ class GradientSearch(_NamedSearch):
     name = "gradient"
 
 
+class WordFirstSearch(_NamedSearch):
+    """Chooses the word first and the edit second, for spaces with hundreds of edits of a word.
+
+    It uses the model's gradients where it has them.
+    """
+
+    name = "word-first"
+
+
 class LabelOnlySearch(_NamedSearch):
     """Needs only the model's decisions. It learns each word's weight from short probes."""
 
@@ -243,6 +261,7 @@ SEARCH_METHODS: dict[str, Any] = {
     "exhaustive": ExhaustiveSearch,
     "surrogate": SurrogateSearch,
     "gradient": GradientSearch,
+    "word-first": WordFirstSearch,
     "label-only": LabelOnlySearch,
 }
 """The methods by their names for `--search-method`. TextAttack has a `greedy` of its own."""

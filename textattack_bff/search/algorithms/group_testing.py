@@ -6,9 +6,10 @@ This finds k such words among n with about k log n decisions, and needs no score
 
 import random
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 
 from textattack_bff.search.graph import Graph, Probe, Steps
-from textattack_bff.space.space import ROOT, Node
+from textattack_bff.space.space import ROOT, Caps, Node, Space
 
 _DRAWS = 16
 """So many texts get a random edit of every word, since not every edit hides a word."""
@@ -51,13 +52,23 @@ class _Texts:
         by_position = zip(graph.open_positions(ROOT), sites, strict=True)
         self._sites = {at: site for at, site in by_position if site.words[1:]}
         self.most_swaps = len(graph.assemble((at, s.words[1]) for at, s in self._sites.items()))
+        self._roomy = None
+        if type(graph) is Space:
+            self.most_swaps = min(graph.max_swaps, len(self._sites))
+            caps = Caps(additions=min(graph.caps.additions, graph.max_swaps))
+            self._roomy = replace(graph, max_swaps=len(self._sites), caps=caps)
+            """The space with no limit on its edited words. Additions and length keep theirs."""
 
     def draw(self, rng: random.Random) -> _Swaps:
         swaps = [(at, rng.choice(site.words[1:])) for at, site in self._sites.items()]
-        return rng.sample(swaps, len(swaps))
+        swaps = rng.sample(swaps, len(swaps))
+        fitting = set(self._roomy.assemble(swaps) if self._roomy else swaps)
+        return [swap for swap in swaps if swap in fitting]
 
     def with_swaps(self, swaps: _Swaps) -> Node | Probe:
-        if len(swaps) <= self.most_swaps:
+        if self._roomy and self._graph.contains(node := tuple(sorted(swaps))):
+            return node
+        if not self._roomy and len(swaps) <= self.most_swaps:
             return self._graph.assemble(swaps)
         columns = dict(self._columns)
         # From the end, so that the earlier offsets stay right.

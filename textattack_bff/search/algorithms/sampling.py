@@ -4,7 +4,7 @@ import random
 
 from textattack_bff.search.driver import REQUEST_SIZE
 from textattack_bff.search.graph import Graph, Steps
-from textattack_bff.space.space import ROOT, Node, Space, with_swap
+from textattack_bff.space.space import ROOT, Caps, Node, Space, with_swap
 
 _BARREN_ROUNDS = 20
 
@@ -15,7 +15,7 @@ def random_member(graph: Graph, rng: random.Random, swaps: int | None = None) ->
     Nearly all members of a large space have the most swaps allowed.
     """
     positions = graph.open_positions(ROOT)
-    if isinstance(graph, Space):
+    if isinstance(graph, Space) and graph.caps == Caps():
         # Its options are known beforehand, so the walk below can be skipped.
         chosen = rng.sample(positions, len(positions))[
             : min(graph.max_swaps, swaps or len(positions))

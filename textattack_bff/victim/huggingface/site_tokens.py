@@ -44,12 +44,11 @@ class SiteTokens:
         self._last = np.maximum(self._first, np.searchsorted(spans[:, 1], ends))
         segment_starts = list(origins.values())[:2]
         # A BPE tokenizer has other tokens for a word that follows a space.
+        gaps = (" " * (start not in segment_starts and text[start - 1] == " ") for start in starts)
         pieces = [
-            tokenizer.chunk_ids(
-                " " + word if start not in segment_starts and text[start - 1] == " " else word
-            )
-            for site, start in zip(query.sites, starts, strict=True)
-            for word in site.words
+            ids
+            for site, gap in zip(query.sites, gaps, strict=True)
+            for ids in tokenizer.ids_of_options([gap + word for word in site.words])
         ]
         self._ids = list(chain(*pieces))
         self._sizes = np.array([len(piece) for piece in pieces], dtype=int)

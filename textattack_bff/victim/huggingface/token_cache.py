@@ -1,6 +1,7 @@
 """Reads a text word by word, to reuse the words' token ids and to find edits that read alike."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import regex
 
+from textattack_bff.search.graph import rewrites_whole_text
 from textattack_bff.space.space import Position, Space
 
 Split = Callable[[str], Sequence[str]]
@@ -74,6 +76,9 @@ def with_distinct_tokens(space: Space, ids_of: Callable[[str], list[int]]) -> Sp
     # A subclass has rules about whole texts, which can part two edits that the model cannot.
     if type(space) is not Space or not space.positions:
         return space
+    # These would take too long to read here. Edits that read alike are still asked about once.
+    if space.is_wide or rewrites_whole_text(space):
+        return space
     distinct = tuple(
         position for position in _distinct_positions(space, ids_of) if position.replacements
     )
@@ -90,14 +95,16 @@ def _distinct_positions(space: Space, ids_of: Callable[[str], list[int]]) -> Ite
         start = _CHUNK_START.search(text, endpos=position.start).start()
         end = space_at if (space_at := text.find(" ", position.end)) >= 0 else len(text)
         near = positions[max(0, index - 1) : index + 2]
-        if any(
-            other is not position and other.start <= end and other.end > start for other in near
-        ):
+        # A chunk begins with its space, so only the first can begin with an addition.
+        touching = (p for p in near if p.start <= end and (p.end > start or start == 0))
+        if sum(1 for _ in touching) > 1:
             yield position
             continue
         before, after = text[start : position.start], text[position.end : end]
         by_tokens: dict[object, str] = {}
         for word in (position.word, *position.replacements):
             joins_others = not word or word != word.strip()
-            by_tokens.setdefault(word if joins_others else (*ids_of(before + word + after),), word)
+            tokens = word if joins_others else (*ids_of(before + word + after),)
+            # Under a length limit, a shorter edit leaves room for others.
+            by_tokens.setdefault((tokens, space.max_length < math.inf and len(word)), word)
         yield position._replace(replacements=tuple(by_tokens.values())[1:])

@@ -1,6 +1,8 @@
 """How a Hugging Face classifier reads text: its token ids, and where it cuts a long text."""
 
 import hashlib
+import heapq
+import math
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +24,10 @@ from textattack_bff.victim.huggingface.token_cache import (
 from textattack_bff.victim.parts import Reading
 
 _CACHED_CHUNKS = 1 << 16
+_LONGEST_CACHED = 64
+"""In characters. A longer chunk is hardly a word, and may be a whole text with no spaces."""
+_MOST_CACHED_OPTIONS = 150
+"""More options of one word would crowd the cache, and are read faster in one call."""
 _PROBE_LENGTH = 7
 """In tokens. Longer probes would delay the first answer."""
 
@@ -55,7 +61,7 @@ class Tokenizer(Reading):
         super().__init__(max_length, tokenizer.unk_token)
         self.source = tokenizer
         self.truncation = truncation
-        self.chunk_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
+        self._cached_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
         cuts_plainly = tokenizer.truncation_side == "right" and truncation == "longest_first"
         self._split = splitter_for(tokenizer) if cuts_plainly else None
         self.by_chunks = self._split is not None and self._chunks_agree()
@@ -119,13 +125,28 @@ class Tokenizer(Reading):
         ]
         return _rows(encoded)[0], np.array(spans, dtype=np.int64).reshape(-1, 3)
 
+    def chunk_ids(self, chunk: str) -> list[int]:
+        return self._cached_ids(chunk) if len(chunk) <= _LONGEST_CACHED else self._plain_ids(chunk)
+
+    def ids_of_options(self, words: Sequence[str]) -> list[list[int]]:
+        """Returns the ids of each word by itself, as far as the model could read it."""
+        if len(words) <= _MOST_CACHED_OPTIONS:
+            rows = list(map(self.chunk_ids, words))
+        else:
+            unasked = {"return_attention_mask": False, "return_token_type_ids": False}
+            rows = self.source(words, add_special_tokens=False, verbose=False, **unasked).input_ids
+        return [ids[: self.max_length] for ids in rows]
+
     def _plain_ids(self, text: str) -> list[int]:
         ids: list[int] = self.source(text, add_special_tokens=False, verbose=False)["input_ids"]
         return ids
 
     def _chunked(self, text: str) -> Iterator[int]:
         assert self._split is not None
-        return chain.from_iterable(map(self.chunk_ids, self._split(text)))
+        chunks = self._split(text)
+        # The cache itself is faster to call.
+        ids_of = self._cached_ids if max(map(len, chunks)) <= _LONGEST_CACHED else self.chunk_ids
+        return chain.from_iterable(map(ids_of, chunks))
 
     def _count(self, text: str) -> int:
         return len(list(self._chunked(text)) if self.by_chunks else self._plain_ids(text))
@@ -161,6 +182,8 @@ def before_cut(
 
     The attacked column starts at `origin` in `text`, and `count` gives a text's number of tokens.
     """
+    if _length_may_bind(space):
+        return space
     savings: list[int] = []
     previous_left = None
     for index, position in enumerate(space.positions):
@@ -170,13 +193,27 @@ def before_cut(
         most_saved = sum(sorted(savings, reverse=True)[: space.max_swaps])
         if count(text[:left].rstrip()) - most_saved >= room:
             return replace(space, positions=space.positions[:index])
+        if index == len(space.positions) - 1:
+            break
         before, after = text[left:start], text[end:].partition(" ")[0]
-        shortest = min(count(before + word + after) for word in position.replacements)
         # Two swaps with no space between them can save more together than apart.
-        shortest = 0 if left == previous_left else shortest
+        adjoins = left == previous_left or position.word.isspace()
+        options = () if adjoins or space.is_wide else position.replacements
+        shortest = min((count(before + word + after) for word in options), default=0)
         savings.append(max(0, count(before + text[start:end] + after) - shortest))
         previous_left = left
     return space
+
+
+def _length_may_bind(space: Space) -> bool:
+    """Returns whether an edit that is never read might make room for one that is."""
+    if space.max_length == math.inf or space.max_swaps < 2:
+        return False
+    if space.is_wide:
+        return True
+    growths = (max(map(len, p.replacements)) - len(p.word) for p in space.positions)
+    most = sum(max(0, growth) for growth in heapq.nlargest(space.max_swaps, growths))
+    return len(space.columns[space.column]) + most > space.max_length
 
 
 def _rows(encoded: Any) -> list[Tokens]:

@@ -1,0 +1,1 @@
+"""The search for wide spaces, which chooses the word first and the edit second."""
