@@ -61,6 +61,14 @@ def test_an_attack_with_a_constraint_edits_harmless_texts_too(name, tmp_path):
     assert 0 in edited.values() or name == "restyled"
 
 
+def test_online_augmentation_takes_the_search_for_characters(tmp_path):
+    def attack(model):
+        parts = bff.UntargetedLogits(model), [], bff.WordSwapCharacters(), bff.WordFirstSearch()
+        return textattack.Attack(*parts)
+
+    assert trained_on(make_trainer({}, tmp_path, attack=attack, **QUICK))
+
+
 @pytest.mark.parametrize("name", ["characters", "padding"])
 def test_a_resumed_run_ends_with_the_same_weights(name, tmp_path):
     def trainer(folder, **more):

@@ -15,6 +15,7 @@ from textattack_bff.migrations.checkpoint import attributes_as_released, fields_
 from textattack_bff.plugin.attack.constraints import FilterConstraint
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.runs.identity import Identity
+from textattack_bff.search.graph import Search
 
 _PARTS = Constraint, PreTransformationConstraint, GoalFunction, SearchMethod, Transformation
 # What a part holds of its surroundings or of the current example, or only uses for speed.
@@ -22,6 +23,8 @@ _NOT_SETTINGS = {
     *("model", "goal_function", "query_budget", "batch_size", "use_cache"),
     *("num_queries", "ground_truth_output", "initial_attacked_text", "unanswered"),
 }
+_HASHED_OF_A_SEARCH = "steps", "needs_gradients", "guided", "labels_only"
+"""The other fields of a `Search` follow from its steps, and stored hashes lack them."""
 
 
 def attack_identity(attack: Attack, column: str, own_goal_function: bool) -> Identity:
@@ -60,7 +63,9 @@ def _settings(value: object) -> object:
     if isinstance(value, _PARTS):
         return [kind, _settings(_attributes(value))]
     if is_dataclass(value):
-        given = {field.name: getattr(value, field.name) for field in fields(value)}
+        every = [field.name for field in fields(value)]
+        names = _HASHED_OF_A_SEARCH if isinstance(value, Search) else every
+        given = {name: getattr(value, name) for name in names}
         return [kind, {name: _settings(part) for name, part in fields_as_released(given).items()}]
     # A function by its name, and a helper model by its class.
     return getattr(value, "__qualname__", kind)

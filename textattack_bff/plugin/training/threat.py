@@ -110,7 +110,10 @@ class AttackThreat:
         if self._replaceable and our_search and self.is_whole_space and builder:
             own_seed = seed if search.seed is None else search.seed
             kind = GuardAttacker if edits_harmless else BatchedAttacker
-            return kind(self._victim, goal, builder, column, search.search, budget, own_seed)
+            victim, steps = self._victim, search.search
+            if steps.steps_with_gradients:
+                steps = steps.for_model(victim.reading.disturbing, victim.gradients is not None)
+            return kind(victim, goal, builder, column, steps, budget, own_seed)
         edits = TrainableEdits(self._victim, name)
         return SequentialAttacker(self._pursuing(goal), budget, edits, edits_harmless)
 
