@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from textattack_bff.data.columns import split_list
-from textattack_bff.errors import DoesNotApply, InputError, option
+from textattack_bff.errors import DoesNotApply, option
 from textattack_bff.evaluation.folder.run_folder import RunFolder
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.runs.processes import processes
@@ -36,18 +36,26 @@ class ChosenSpaces:
 
     @contextmanager
     def unless_left_out(self, name: str) -> Iterator[None]:
-        """Leaves a default space out if it cannot apply. Otherwise the refusal names the space."""
+        """Leaves a default space out if it cannot apply, unless it is the last one."""
+        with self.naming(name):
+            try:
+                yield
+            except DoesNotApply as error:
+                if self.left_out is None or self.options.keys() - self.left_out.keys() == {name}:
+                    raise
+                self.left_out[name] = str(error)
+                if processes().is_main_process:
+                    logger.warning("The space %s is left out: %s.", name, error)
+
+    @contextmanager
+    def naming(self, name: str) -> Iterator[None]:
+        """Makes a refusal say which of several spaces it is about."""
         try:
             yield
         except DoesNotApply as error:
-            if self.left_out is None or self.options.keys() - self.left_out.keys() == {name}:
-                raise self._naming(name, error) from error
-            self.left_out[name] = str(error)
-            if processes().is_main_process:
-                logger.warning("The space %s is left out: %s.", name, error)
-
-    def _naming(self, name: str, error: InputError) -> InputError:
-        return InputError(f"in the space {name}, {error}" if len(self.options) > 1 else str(error))
+            if len(self.options) == 1:
+                raise
+            raise DoesNotApply(f"in the space {name}, {error}") from error
 
 
 def choose_spaces(

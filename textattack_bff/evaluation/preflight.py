@@ -7,7 +7,6 @@ from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError, option
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
 from textattack_bff.goals.figures import HARMFUL, HARMLESS
-from textattack_bff.runs.constant_answers import check_answers_vary
 from textattack_bff.runs.searches import ask_originals
 from textattack_bff.runs.untested import cause_of, refuse_if_mostly_untested
 from textattack_bff.shares import interval
@@ -47,7 +46,6 @@ def check_before_attacking(ensemble: Ensemble, examples: Sequence[Example], goes
     builder.check_texts([example.columns for example in examples], column)
     if not goes_on:
         _check_swaps_exist(ensemble, in_scope)
-        check_answers_vary(ensemble.victim, goal, examples, builder, column)
 
 
 def plain_flag_rate(

@@ -1,6 +1,7 @@
 """One robustness run, from checked examples to the three output files."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +20,11 @@ from textattack_bff.evaluation.results.outputs import RunResults, space_results,
 from textattack_bff.evaluation.results.summary import Setup, Summary
 from textattack_bff.evaluation.stopping import Stopper
 from textattack_bff.files import JsonObject
+from textattack_bff.runs.constant_answers import check_answers_vary
 from textattack_bff.runs.identity import run_identity
 from textattack_bff.runs.processes import from_main, processes, refusing_together, summed
 from textattack_bff.runs.task import Task
+from textattack_bff.runs.untested import refuse_if_mostly_untested
 from textattack_bff.victim.base import KnownLogits
 from textattack_bff.victim.meter import QUERY_LIMIT
 
@@ -65,9 +68,9 @@ class Run:
             results: dict[str, RunResults] = {}
             for name, space in spaces.items():
                 setup = self._setup(space.ensemble, claims[name].manifest)
-                with self.chosen.unless_left_out(name):
-                    results[name] = space_results(rounds, space, self.task, setup)
+                results[name] = space_results(rounds, space, self.task, setup)
             worst = worst_results(results, self._first.plan, self.task)
+            self._check_tested(results, worst)
             with refusing_together():
                 if processes().is_main_process:
                     self._write({spaces[name].folder: results[name] for name in results}, worst)
@@ -105,11 +108,14 @@ class Run:
                 identity | ensemble.builder.identity(), first.plan, self.model_version, name
             )
             claims[name] = claim_folder(folder, manifest, ensemble, usable)
-        for name, claim in claims.items():
-            goes_on = claim.stored is not None and not claim.starts_over
+        new = [name for name, claim in claims.items() if claim.stored is None or claim.starts_over]
+        for name in claims:
             with self.chosen.unless_left_out(name):
-                check_before_attacking(self.ensembles[name], self._examples, goes_on)
+                check_before_attacking(self.ensembles[name], self._examples, name not in new)
         claims = {n: claim for n, claim in claims.items() if n not in (self.chosen.left_out or ())}
+        if new:
+            builders = [self.ensembles[name].builder for name in claims]
+            check_answers_vary(first.victim, first.goal, self._examples, builders, first.column)
         rates = [claim.manifest.plain_flag_rate for claim in claims.values()]
         rate = next((rate for rate in rates if rate is not None), None)
         if rate is None:
@@ -157,6 +163,19 @@ class Run:
             query_budget=plan.query_budget,
             effort=plan.effort,
         )
+
+    def _check_tested(self, results: Mapping[str, RunResults], worst: RunResults) -> None:
+        """Refuses a figure of mostly untested examples.
+
+        A default space is not left out this late, since the breaks that it found would go with it.
+        """
+        if self.chosen.left_out is not None:
+            results = {worst.summary.setup.space: worst}
+        for name, (summary, _) in results.items():
+            untested, figures = Counter(summary.figures.untested_because), summary.figures
+            if summary.coverage.complete:
+                with self.chosen.naming(name):
+                    refuse_if_mostly_untested(untested, figures.judged_statuses.attacked)
 
     def _write(self, by_folder: Mapping[RunFolder, RunResults], worst: RunResults) -> None:
         by_path = {folder.path: results for folder, results in by_folder.items()}

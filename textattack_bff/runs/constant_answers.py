@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from more_itertools import always_iterable
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
@@ -30,7 +31,11 @@ _BUDGET = 100
 
 
 def check_answers_vary(
-    victim: Victim, goal: Goal, examples: Sequence[Example], builder: SpaceBuilder, column: str
+    victim: Victim,
+    goal: Goal,
+    examples: Sequence[Example],
+    builders: Sequence[SpaceBuilder],
+    column: str,
 ) -> None:
     """Refuses a function that gives the data's only label to every text that is tried.
 
@@ -43,8 +48,9 @@ def check_answers_vary(
     spread = examples[:: -(-len(examples) // _ORIGINALS)]
     logits = logits_of([*spread, *unlike], victim)
     decisions = goal.decisions(logits[~torch.isnan(logits).any(dim=1)]).unique().tolist()
-    if decisions != [first.label] or _can_be_fooled(
-        victim, goal, spread[:_ATTACKED], builder, column
+    if decisions != [first.label] or any(
+        _can_be_fooled(victim, goal, spread[:_ATTACKED], builder, column)
+        for builder in always_iterable(builders)
     ):
         return
     raise InputError(

@@ -54,8 +54,6 @@ def run(args: Namespace) -> None:
     if is_main:
         print_summary(summary)
         print(f"Report: {folder / 'report.html'}")
-        if not summary.coverage.complete:
-            print(f"To go on, run the same command with --output-dir {folder}")
         if failure:
             print(f"textattack-bff: {failure}", file=sys.stderr)
     if stopper.halt and stopper.cause == SERVER_FAILURE:

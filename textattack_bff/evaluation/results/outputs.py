@@ -1,6 +1,5 @@
 """Makes a run's summary, for one space or for the worst of several, and writes its files."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +25,6 @@ from textattack_bff.evaluation.results.warnings import with_warnings
 from textattack_bff.files import write_json, write_jsonl, write_text
 from textattack_bff.runs.processes import refusing_together
 from textattack_bff.runs.task import NO_ANSWER, Task
-from textattack_bff.runs.untested import refuse_if_mostly_untested
 
 
 class RunResults(NamedTuple):
@@ -59,9 +57,6 @@ def space_results(rounds: Rounds, space: SpaceRun, task: Task, setup: Setup) -> 
     natural = which_are_natural(broken, ensemble.builder, judge=complete)
     examples = [replace(ensemble.finished(r), natural=natural.get(r.id)) for r in counted]
     figures = add_up(examples, ensemble.plan, task, labelled=not setup.no_labels)
-    if complete:
-        attacked = figures.judged_statuses.attacked
-        refuse_if_mostly_untested(Counter(figures.untested_because), attacked)
     stopped_by = None if complete else rounds.stopper.cause
     coverage = _coverage(task, unanswered, stopped_by, steady=not ensemble.noise)
     return RunResults(with_warnings(Summary(figures, coverage, setup)), examples)
