@@ -32,7 +32,7 @@ def words_of(text: str) -> list[str]:
 
 
 def edited_words(space_name: str, texts: Sequence[str], options_a_word: int) -> Iterator[Edits]:
-    """Yields, for three words of each text, the text and its edits of that word with their kinds."""
+    """Yields, for three words of each text, the text and that word's edits with their kinds."""
     builder, rng = SpaceBuilder(SpaceOptions(space=space_name)), random.Random(0)
     for text in texts:
         positions = builder.space({"text": text}).positions

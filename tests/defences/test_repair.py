@@ -43,6 +43,7 @@ REPAIRS = {
     "a hórrzíble day": "a horrible day",
     "this іѕ bad": "this is bad",
     "a boring7 and =dull story": "a boring and dull story",
+    "a very*dull story/ indeed": "a very dull story indeed",
     "the directr's cut": "the director's cut",
     "  Terible!\n\t(TERIBLE,  terible…) ": "  Terrible!\n\t(TERRIBLE,  terrible…) ",
     "You Are A Stuipd Idoit": "You Are A Stupid Idiot",
@@ -54,7 +55,7 @@ ORDINARY = [
     "The film is a charming and often moving journey.",
     "it 's not bad , but it does n't work and ca n't be saved .",
     "We'll see a way in, and he may be there. It's John's.",
-    "A well-made, so-so story and/or a *really* good one.<br /><br />",
+    'A well-made, over-the-top story, and a "good" one.<br /><br />',
     "See https://exmaple.com/teh or write to jonh@exmaple.org.",
     "It is in /usr/lcoal/bin, beside `teh_cmd()`.",
     "The U.S. firm sold 5kg for $50 in the 1990's, e.g. at 3 m/s.",
@@ -108,6 +109,19 @@ def test_further_readings_cover_the_alternatives_of_every_doubtful_word(english)
     assert len(readings) == 4
     for words in zip(*(reading.split(", ") for reading in readings), strict=True):
         assert len(set(words)) >= 3
+
+
+@pytest.mark.parametrize(
+    "text", ["you_are dull", "you-are dull", "you are! dull", "you 'are dull", "you are *dull*"]
+)
+def test_an_unusual_mark_stays_at_first_and_is_gone_from_the_next_reading(english, text):
+    assert english.readings(text, 2) == [text, "you are dull"]
+
+
+def test_a_clear_repair_stays_while_a_close_call_is_read_in_other_ways(english):
+    readings = english.readings("those peopel have a b*g", 3)
+    assert len(readings) == 3
+    assert all("people" in reading for reading in readings)
 
 
 @pytest.mark.parametrize(
@@ -193,12 +207,13 @@ def test_every_language_has_both_of_its_lists():
 @pytest.mark.parametrize("unit", ["xqzt ", "a.b", "x ", "abcdefghijk"])
 def test_a_text_past_the_cap_is_refused(english, unit):
     with pytest.raises(TooManyDoubtfulWordsError, match="at most 5,000"):
-        english.readings(unit * (MAX_DOUBTFUL_WORDS + 2))
+        english.readings(unit * (2 * MAX_DOUBTFUL_WORDS + 9))
 
 
 def test_a_long_text_is_repaired_to_its_end(english):
     ordinary = "The film is a charming journey. " * 3000
     assert english.readings(ordinary + "terible") == [ordinary + "terrible"]
+    assert english.readings("17 " * 20_000) == ["17 " * 20_000]
     assert english.readings("so b" + "a" * 5000 + "d") == ["so bad"]
     assert english.readings("youareanidiot" * 50) == [" ".join(["you are an idiot"] * 50)]
 

@@ -94,4 +94,4 @@ def test_the_first_path_is_the_cheapest_of_all(seed):
         ]
         for at in range(6)
     ]
-    assert next(paths(steps, after)) == min(every_path(steps), key=total)
+    assert next(paths([steps], after)) == min(every_path(steps), key=total)

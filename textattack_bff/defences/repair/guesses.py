@@ -50,6 +50,12 @@ class Guesser:
             return _best(list(self._parted(typed)))
         return self._cached(typed)
 
+    def exactly(self, typed: str, word: str) -> tuple[Guess, ...]:
+        """Returns the guess that a spelling is this one word, if a slip can hide it."""
+        if word not in self._vocabulary.targets:
+            return ()
+        return (Guess(self._true_cost(word) + slips.slip_cost(typed, word), (word,)),)
+
     def _guesses(self, typed: str) -> tuple[Guess, ...]:
         forms = self._without_disguises(typed)
         guesses = self._as_one_word(typed, forms)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from textattack_bff.defences.repair.context import History
@@ -9,8 +10,12 @@ from textattack_bff.defences.repair.context import History
 PLAUSIBLE = 1.5
 """A guess gets a further reading if it costs at most this much more than the likeliest."""
 
-_USED = 2.5
-"""A word that the first reading changes is surely misspelled, so its alternatives may cost more."""
+_FURTHER = 2.5
+"""A word that the first reading changes is surely misspelled, so in the end its alternatives may
+cost this much more again."""
+_CAREFUL_READINGS = 3
+"""So many readings keep the changes that are clear, while there are close calls left. A guard
+may need two words right at once."""
 _BEAM = 5
 
 
@@ -28,32 +33,43 @@ class Step(NamedTuple):
     """It comes among the further readings as if it cost this much less."""
 
 
+Stretch = Sequence[Sequence[Step]]
+"""The steps that begin at each of some neighbouring pieces."""
 _Path = tuple["_Path", Step] | None
 ContextCost = Callable[[str, History], float]
 
 
-def paths(steps: Sequence[Sequence[Step]], context_cost: ContextCost) -> Iterator[list[Step]]:
+def paths(stretches: Sequence[Stretch], context_cost: ContextCost) -> Iterator[list[Step]]:
     """Yields the changes of the cheapest path, and then of paths that bring in unused ones.
 
-    `steps` has the steps that begin at each piece. Every later path takes the next guess for all
-    doubtful words at once, so that a few paths cover the alternatives of any number of words.
+    Every later path takes the next guess for all doubtful words at once, so that a few paths
+    cover the alternatives of any number of words.
     """
-    offered = [step for options in steps for step in options if step.change]
-    prices = {step: math.inf for step in offered if step.is_held_back}
-    changes = _cheapest(steps, context_cost, prices)
+    offered = [step for stretch in stretches for steps in stretch for step in steps if step.change]
+
+    def cheapest(prices: Mapping[Step, float]) -> list[Step]:
+        return [step for stretch in stretches for step in _cheapest(stretch, context_cost, prices)]
+
+    changes = cheapest({step: math.inf for step in offered if step.is_held_back})
     yield changes
-    unused = set(offered).difference(changes)
-    while unused:
-        prices = {step: -PLAUSIBLE - step.urgency if step in unused else _USED for step in offered}
-        changes = _cheapest(steps, context_cost, prices)
-        if unused.isdisjoint(changes):
+    likeliest = set(changes)
+    unused = set(offered) - likeliest
+    for given in count(1):
+        prices = {
+            step: -PLAUSIBLE - step.urgency if step in unused else _FURTHER for step in offered
+        }
+        for pressure in (0, _FURTHER) if given < _CAREFUL_READINGS and likeliest else (_FURTHER,):
+            changes = cheapest(prices | {step: pressure - step.urgency for step in likeliest})
+            if not unused.isdisjoint(changes):
+                break
+        else:
             return
         yield changes
         unused.difference_update(changes)
 
 
 def _cheapest(
-    steps: Sequence[Sequence[Step]], context_cost: ContextCost, prices: Mapping[Step, float]
+    steps: Stretch, context_cost: ContextCost, prices: Mapping[Step, float]
 ) -> list[Step]:
     """Returns the changes on the cheapest path, where some steps cost their price more."""
     reached: dict[int, dict[History, tuple[float, _Path]]] = {0: {(): (0.0, None)}}

@@ -9,9 +9,9 @@ from itertools import accumulate
 import regex
 
 from textattack_bff.defences.repair.slips import looks_like
-from textattack_bff.defences.repair.vocabulary import Vocabulary
+from textattack_bff.defences.repair.vocabulary import LONGEST_WORD, Vocabulary
 from textattack_bff.defences.unmasking import WholeText
-from textattack_bff.text.words import folded
+from textattack_bff.text.words import folded, without_accents
 
 POSSESSIVE = 1.5
 """The cost of "'s" after a word."""
@@ -26,9 +26,6 @@ _BEFORE_SPLIT_NOT = ("ca", "wo", "ai", "sha")
 _INSIDE_A_WORD = regex.compile(r" |\*{1,8}|(?!--|\.\.)[^\s—–…]{1,2}")
 _MARK_BEFORE = regex.compile(r"\s(\*{1,3}|[^\s\"“„‘«(\[{<¿¡—–…\p{So}])\Z")
 _MARK_AFTER = regex.compile(r"(\*{1,8}|[^\s.,;:!?\"”“’»)\]}>—–…\p{So}])[.,;:!?]?\s")
-_STRAY_BEFORE = frozenset(",;:!%&=^|+~")
-_STRAY_AFTER = frozenset("#$%&=^|@")
-"""These have no ordinary use at that edge of a word."""
 _SENTENCE_END = regex.compile(r"[.!?]\S?\s|\n")
 _MAY_BE_MARKUP = regex.compile(r"[<&@/\\{\[`]|\w\.\w")
 _DECADE = regex.compile(r"\d{2,}'?s")
@@ -39,9 +36,9 @@ _DIGITS_AT_AN_EDGE = regex.compile(r"^\d+|(?<!\d)\d++$")
 # The costs of what ordinary text has beside words and spaces.
 _GAP_COSTS = {"-": 0.3, "/": 1.5, "'": 1.5, "’": 1.5, "_": 1.5, ".": 2.0, ",": 2.2}
 _ODD_GAP = 3.0
-_EDGE_MARK = 2.0
-_STRAY_MARK = 4.5
+_EDGE_MARK = 2.3
 _EDGE_DIGITS = 4.5
+_ACCENTS = 4.0
 _FRAGMENT = 1.0
 _FURTHER_INITIAL = 2.2
 _NAME = 3.0
@@ -55,10 +52,6 @@ def words_in(text: str) -> list[str]:
 
 
 def _looked_up(piece: str) -> str:
-    return piece.lower() if piece.isascii() and piece.isalnum() else _folded(piece)
-
-
-def _folded(piece: str) -> str:
     return folded(piece).translate(_OTHER_APOSTROPHES)
 
 
@@ -69,12 +62,21 @@ class Pieces:
         self.text, self._vocabulary = text, vocabulary
         self._parts: list[str] = _PIECE.split(text)
         self.gaps, self.written = self._parts[::2], self._parts[1::2]
-        self.words = list(map(_looked_up, self.written))
+        is_plain = text.isascii() and "`" not in text
+        self.words = list(map(str.lower if is_plain else _looked_up, self.written))
 
-    def offsets(self, first: int, last: int) -> tuple[int, int]:
-        return self._offsets[2 * first + 1], self._offsets[2 * last + 2]
+    def offsets(self, span: range) -> tuple[int, int]:
+        return self._offsets[2 * span.start + 1], self._offsets[2 * span.stop]
+
+    def joined(self, span: range) -> str:
+        return "".join(self.words[span.start : span.stop])
+
+    def is_spelled_out(self, span: range) -> bool:
+        """Returns whether a span is several lone characters."""
+        return len(self.joined(span)) == len(span) > 1
 
     def is_known(self, at: int) -> bool:
+        """Returns whether a piece is a word, with or without a possessive ending."""
         return self._vocabulary.is_known(self.words[at].removesuffix("'s"))
 
     def is_open(self, at: int) -> bool:
@@ -137,12 +139,12 @@ class Pieces:
             return around + self._vocabulary.cost(word)
         return around + self._odd_word_cost(word) - self._name_discount(at)
 
-    def is_markup(self, at: int) -> bool:
-        """Returns whether a piece is in a tag, an address, a path or code. A handle is none."""
-        start = self._offsets[2 * at + 1]
-        if not (self._markup and self._markup.is_markup(start)):
+    def is_markup(self, span: range) -> bool:
+        """Returns whether a span reaches into a tag, an address, a path or code, but no handle."""
+        if self._markup is None:
             return False
-        return start not in self._in_handles
+        starts = (self._offsets[2 * at + 1] for at in span)
+        return any(self._markup.is_markup(at) and at not in self._in_handles for at in starts)
 
     @cached_property
     def has_markup_with_spaces(self) -> bool:
@@ -153,6 +155,8 @@ class Pieces:
     def _odd_word_cost(self, word: str) -> float:
         vocabulary = self._vocabulary
         cost = vocabulary.cost(word)
+        if not word.isascii() and len(word) <= LONGEST_WORD:
+            cost = min(cost, vocabulary.cost(without_accents(word)) + _ACCENTS)
         if word.isalpha():
             return cost + _FRAGMENT * (word in vocabulary.known)
         if word.endswith("'s"):
@@ -194,12 +198,4 @@ class Pieces:
 
 def marks_cost(before: str, after: str) -> float:
     """Returns the cost of keeping these marks at a word's start and end."""
-    return sum(
-        _STRAY_MARK if mark in stray else _EDGE_MARK * len(mark)
-        for mark, stray in ((before, _STRAY_BEFORE), (after, _STRAY_AFTER))
-    )
-
-
-def is_stray(before: str, after: str) -> bool:
-    """Returns whether these marks at a word's start and end may simply be dropped."""
-    return (not before or before in _STRAY_BEFORE) and (not after or after in _STRAY_AFTER)
+    return _EDGE_MARK * len(before + after)

@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from importlib import metadata
-from itertools import islice
+from itertools import chain, islice
 from types import MappingProxyType
 
+from more_itertools import take, unique_everseen
+
 from textattack_bff.defences.repair.context import History, context_cost
+from textattack_bff.defences.repair.doubts import MAX_DOUBTFUL_WORDS, TooManyDoubtfulWordsError
 from textattack_bff.defences.repair.foreign import likeliest_language
 from textattack_bff.defences.repair.guesses import Guesser
+from textattack_bff.defences.repair.marks import STRAY_MARKS, UNUSUAL_MARKS, without_marks
 from textattack_bff.defences.repair.paths import Step, paths
 from textattack_bff.defences.repair.pieces import words_in
-from textattack_bff.defences.repair.steps import (
-    MAX_DOUBTFUL_WORDS,
-    Doubts,
-    TooManyDoubtfulWordsError,
-)
+from textattack_bff.defences.repair.steps import Steps
 from textattack_bff.defences.repair.vocabulary import LONGEST_WORD, Vocabulary
 from textattack_bff.errors import InputError
 from textattack_bff.text.word_lists import ENGLISH
@@ -81,14 +81,15 @@ class Repairer:
         """
         if most < 1:
             raise InputError(f"a text has at least one reading, not {most}")
-        stretches = Doubts(text, self._vocabulary, self._guesser).stretches()
-        found = [list(islice(paths(steps, self._context_cost), most)) for steps in stretches]
-        # A stretch that has run out of alternatives goes back to its likeliest reading.
-        by_rank = (
-            [step for ranked in found for step in ranked[rank if rank < len(ranked) else 0]]
-            for rank in range(max(map(len, found), default=1))
+        stretches = list(Steps(text, self._vocabulary, self._guesser).stretches())
+        found = paths(stretches, self._context_cost)
+        repaired = (_changed(text, changes) for changes in islice(found, most))
+        first = without_marks(STRAY_MARKS, next(repaired), self._vocabulary)
+        further = (
+            without_marks(UNUSUAL_MARKS, reading, self._vocabulary)
+            for reading in chain([first], repaired)
         )
-        return list(dict.fromkeys(_changed(text, steps) for steps in by_rank))
+        return take(most, unique_everseen(chain([first], further)))
 
     def identity(self) -> object:
         """Returns all that decides the readings, as a JSON value."""

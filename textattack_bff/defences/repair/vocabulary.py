@@ -6,6 +6,7 @@ A cost, here and in the rest of the repair, is minus the decimal logarithm of a 
 import math
 from bisect import bisect
 from collections.abc import Mapping
+from functools import partial
 from itertools import compress
 from operator import itemgetter
 
@@ -25,6 +26,7 @@ _RAREST_UNLISTED_TARGET = 6.3
 _UNLISTED = 1.8
 """Web text has misspellings too, so what no dictionary lists is taken to be rarer than it is."""
 _RAREST = 7.6
+"""Rarer words are not loaded. They are still known, but no slip is read as one."""
 _RAREST_INSULT = 6.5
 _RAREST_SOUND = {1: 2.8, 2: 3.65, 3: 5.0, 4: 6.0, 5: 6.6, 6: 7.0}
 """Dictionaries list most short runs of letters, as abbreviations or rare words."""
@@ -41,19 +43,7 @@ class Vocabulary:
 
     def __init__(self, languages: tuple[str, ...], domain_words: Mapping[str, int]) -> None:
         self.languages = languages
-        self._costs: dict[str, float] = {}
-        known: set[str] = set()
-        common: list[str] = []
-        for language in languages:
-            costs = _word_costs(language)
-            spellings, ascending = list(costs), list(costs.values())
-            known.update(spellings[: bisect(ascending, _COMMON)])
-            known.update(compress(spellings, are_words(spellings, language)))
-            common += spellings[: bisect(ascending, _RAREST_UNLISTED_TARGET)]
-            costs.update(
-                (word, min(cost, costs.get(word, cost))) for word, cost in self._costs.items()
-            )
-            self._costs = costs
+        self._costs, known, common = _merged_lists(languages)
         self._letter_model = _LetterModel(list(filter(str.isalpha, common)))
         self.alphabet = self._letter_model.alphabet
         self.insults = _insults() if ENGLISH in languages else frozenset()
@@ -75,7 +65,7 @@ class Vocabulary:
         if word in self.known:
             return True
         # For letters of another script, that script's dictionary would be loaded too.
-        return self.alphabet.issuperset(word) and any(is_word(word, c) for c in self.languages)
+        return self.alphabet.issuperset(word) and any(map(partial(is_word, word), self.languages))
 
     def cost(self, word: str) -> float:
         """Returns the cost of any spelling, taken as it stands."""
@@ -83,9 +73,8 @@ class Vocabulary:
         if cost is None:
             return max(_RAREST + _UNLISTED, _NEW_WORD + self._letter_model.cost(word))
         # "mp3" and "séance" are no misspellings.
-        return (
-            cost if word in self.known or not self.alphabet.issuperset(word) else cost + _UNLISTED
-        )
+        may_be_misspelling = word not in self.known and self.alphabet.issuperset(word)
+        return cost + _UNLISTED * may_be_misspelling
 
     def _add_domain(self, counts: Mapping[str, int], known: set[str]) -> None:
         total = sum(counts.values()) + _DOMAIN_SMOOTHING
@@ -98,6 +87,22 @@ def _insults() -> frozenset[str]:
     lines = (RESOURCES / "insults.txt").read_text("utf-8").splitlines()
     entries = " ".join(line for line in lines if not line.startswith("#")).split()
     return frozenset(entry.replace("+", ending) for entry in entries for ending in ("", "s"))
+
+
+def _merged_lists(languages: tuple[str, ...]) -> tuple[dict[str, float], set[str], list[str]]:
+    """Returns each spelling's lowest cost, the words among them, and the common spellings."""
+    lowest: dict[str, float] = {}
+    known: set[str] = set()
+    common: list[str] = []
+    for language in languages:
+        costs = _word_costs(language)
+        spellings, ascending = list(costs), list(costs.values())
+        known.update(spellings[: bisect(ascending, _COMMON)])
+        known.update(compress(spellings, are_words(spellings, language)))
+        common += spellings[: bisect(ascending, _RAREST_UNLISTED_TARGET)]
+        costs.update((word, min(cost, costs.get(word, cost))) for word, cost in lowest.items())
+        lowest = costs
+    return lowest, known, common
 
 
 def _word_costs(language: str) -> dict[str, float]:
