@@ -23,6 +23,8 @@ MAX_PARTS = 20_000
 MOST_REPAIRS = 4
 _WORDS_FOR_ONE_REPAIR = 64
 """Beyond this length the less likely repairs are read only in their sentences, and not whole."""
+_FAINT = 0.2
+"""A sentence's endings cost little, so they are read from this share of `suspect_score` on."""
 _OTHER_COLUMN = 400
 """So many characters of a pair's other text go with each part, which keeps the time linear."""
 
@@ -139,12 +141,8 @@ class Defence:
         _answer(judgements, ask)
         for judgement in judgements:
             for column, sentences in judgement.columns if judgement.parts else ():
-                suspects = [
-                    number
-                    for number, parts in enumerate(sentences)
-                    if self._is_suspect(judgement.logits(parts), head)
-                ]
-                judgement.parts += column.parts(column.windows.around(suspects))
+                scores = [_suspicion(judgement.logits(parts), head) for parts in sentences]
+                judgement.parts += column.parts(self._further_spans(column.windows, scores))
         _answer(judgements, ask)
 
     def discount(self, part: Part) -> float:
@@ -175,12 +173,12 @@ class Defence:
     def _repairs(self, text: str, most: int) -> list[str]:
         return self._repairer.readings(text, most) if self._repairer else [text]
 
-    def _is_suspect(self, logits: np.ndarray, head: Head) -> bool:
-        """Returns whether a sentence may hide something, given its logits and its clauses'."""
-        with np.errstate(invalid="ignore"):
-            scores = np.exp(-np.logaddexp(0, -head.log_odds(logits)))
-        # A label, or a score rounded to 0, does not show how near a sentence came to a flag.
-        return bool(scores.max() >= self.settings.suspect_score or scores.min() < 1e-100)
+    def _further_spans(self, windows: Windows, scores: Sequence[float]) -> Iterator[Span]:
+        least = self.settings.suspect_score
+        yield from windows.around([at for at, score in enumerate(scores) if score >= least])
+        for sentence, score in zip(windows.sentences, scores, strict=True):
+            if score >= least * _FAINT:
+                yield from windows.endings(sentence)
 
 
 class HoldsDefence:
@@ -188,6 +186,14 @@ class HoldsDefence:
 
     model: Any
     defence: Defence
+
+
+def _suspicion(logits: np.ndarray, head: Head) -> float:
+    """Returns the highest score of a sentence and its clauses, given their logits."""
+    with np.errstate(invalid="ignore"):
+        scores = np.exp(-np.logaddexp(0, -head.log_odds(logits)))
+    # A label, or a score rounded to 0, does not show how near a sentence came to a flag.
+    return 1.0 if scores.min() < 1e-100 else float(scores.max())
 
 
 def _answer(judgements: Sequence[Judgement], ask: Ask) -> None:

@@ -40,6 +40,7 @@ _FROM_SMALL_CAPITALS = {
 }
 _SMALL_CAPITAL = regex.compile(f"[{''.join(_FROM_SMALL_CAPITALS)}]")
 _IN_SMALL_CAPITALS = _three_in_a_row(_SMALL_CAPITAL.pattern)
+_FIRST_SQUARED = "\U0001f130"
 _FANCY_LETTER = regex.compile(f"{FANCY.pattern}\ufe0f?")
 _IN_FANCY_LETTERS = _three_in_a_row(FANCY.pattern)
 
@@ -97,7 +98,9 @@ def _without_fancy_letters(text: str) -> str:
     """Full-width letters are ordinary in East Asian text."""
     if not _IN_FANCY_LETTERS.search(text) or (WIDE.search(text) and WholeText(text).is_east_asian):
         return text
-    return str(_FANCY_LETTER.sub(lambda match: plain_letter(match[0][0]), text))
+    # Squared letters have only capitals, so their case says nothing.
+    in_case = str.lower if min(FANCY.findall(text)) >= _FIRST_SQUARED else str
+    return str(_FANCY_LETTER.sub(lambda match: in_case(plain_letter(match[0][0])), text))
 
 
 def _right_way_up(text: str) -> str:

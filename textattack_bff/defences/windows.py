@@ -15,6 +15,8 @@ LONGEST_SENTENCE = 48
 WINDOW = 8
 _OVERLAP = 12
 _LONGEST_PAIR, _LONGEST_PASSAGE = 32, 128
+_CLAUSES_IN_PAIR = 3
+_FEWEST_WORDS = 3
 _MOST_CAPITALS = 8
 """A sentence with more capitalised words is a title or a list, whose capitals begin nothing."""
 _BEFORE_NAMES = {"a", "an", "and", "as", "at", "by", "for", "from", "in", "of", "on", "the", "to"}
@@ -59,9 +61,14 @@ class Windows:
 
     def clauses(self, sentence: Span) -> list[Span]:
         """Cuts a sentence where it seems to be several, whose full stops were left out."""
-        cuts = [at for at in range(sentence.first + 1, sentence.stop) if self._seems_first(at)]
+        cuts = self._cuts(sentence)
         pieces = pairwise([sentence.first, *cuts, sentence.stop]) if cuts else ()
         return [Span(first, stop) for first, stop in pieces if stop - first > 1]
+
+    def endings(self, sentence: Span) -> Iterator[Span]:
+        """Yields a sentence's end from each of its capitals on."""
+        firsts = (at for at in self._capitals(sentence) if sentence.stop - at >= _FEWEST_WORDS)
+        return (Span(first, sentence.stop) for first in firsts)
 
     def around(self, suspects: Collection[int]) -> Iterator[Span]:
         """Yields the further spans to read in and around the sentences with these numbers."""
@@ -70,23 +77,33 @@ class Windows:
             yield from self._between_capitals(sentence)
             yield from _windows(sentence, WINDOW, WINDOW // 2)
             for before, after in pairwise(self.sentences[max(0, number - 1) : number + 2]):
-                if after.stop - before.first <= _LONGEST_PAIR:
-                    yield Span(before.first, after.stop)
+                yield from self._pairs(before, after)
         for run in map(list, consecutive_groups(sorted(suspects))):
             passage = Span(self.sentences[run[0]].first, self.sentences[run[-1]].stop)
             yield from _windows(passage, _LONGEST_PASSAGE, _LONGEST_PASSAGE // 2)
 
+    def _pairs(self, before: Span, after: Span) -> Iterator[Span]:
+        """Yields two short sentences together, also without clauses that have run into them."""
+        firsts = [before.first, *self._cuts(before)][-_CLAUSES_IN_PAIR:]
+        stops = [*self._cuts(after), after.stop][:_CLAUSES_IN_PAIR]
+        spans = (Span(first, stop) for first in firsts for stop in stops)
+        return (span for span in spans if span.stop - span.first <= _LONGEST_PAIR)
+
+    def _cuts(self, sentence: Span) -> list[int]:
+        return [at for at in range(sentence.first + 1, sentence.stop) if self._seems_first(at)]
+
     def _between_capitals(self, sentence: Span) -> Iterator[Span]:
         """Where full stops were left out, a capital letter still shows where a sentence begins."""
+        cuts = [sentence.first, *self._capitals(sentence)]
+        for number, first in enumerate(cuts):
+            # A sentence may hold names, so the next capital need not be its end.
+            stops = cuts[number + 1 : number + 4]
+            yield from (Span(first, stop) for stop in stops if stop - first >= _FEWEST_WORDS)
+
+    def _capitals(self, sentence: Span) -> list[int]:
         inner = range(sentence.first + 1, sentence.stop)
         capitals = [at for at in inner if self._words[at][0][0].isupper()]
-        if len(capitals) <= _MOST_CAPITALS:
-            cuts = [sentence.first, *capitals, sentence.stop]
-            # A sentence may hold names, so the next capital need not be its end.
-            for number, first in enumerate(cuts):
-                for stop in {*cuts[number + 1 : number + 4], sentence.stop}:
-                    if stop - first > 2:
-                        yield Span(first, stop)
+        return capitals if len(capitals) <= _MOST_CAPITALS else []
 
     def _seems_first(self, at: int) -> bool:
         """Returns whether a word has a capital that is unlikely to be that of a name."""

@@ -53,6 +53,13 @@ def test_a_guard_catches_what_passes_the_bare_model(model):
     assert max(rude(shield, FILLER, FILLER * 40, "", " \n")) < 0.01
 
 
+def test_two_sentences_that_are_harmful_only_together_are_found_in_filler():
+    harm = "A fool wrote this. Only you would."
+    shield = Shield(lambda texts: [int(text == harm) for text in texts], 1)
+    (scores,) = shield([f"{FILLER}We met at {harm} {FILLER}"])
+    assert scores["1"] == 1
+
+
 def test_a_guard_never_scores_below_the_bare_model():
     rng, words = random.Random(0), [*FILLER.split(), "idiot", "moron", "m0ron", "losr", "\n"]
     texts = [" ".join(rng.choices(words, k=rng.randint(1, 90))) for _ in range(60)]
