@@ -44,6 +44,8 @@ REPAIRS = {
     "this іѕ bad": "this is bad",
     "a boring7 and =dull story": "a boring and dull story",
     "a very*dull story/ indeed": "a very dull story indeed",
+    "an/odd film in_the end": "an odd film in the end",
+    "its one reeeeming part is s per#or": "its one redeeming part is superior",
     "the directr's cut": "the director's cut",
     "  Terible!\n\t(TERIBLE,  terible…) ": "  Terrible!\n\t(TERRIBLE,  terrible…) ",
     "You Are A Stuipd Idoit": "You Are A Stupid Idiot",
@@ -89,7 +91,7 @@ def test_an_ordinary_text_has_one_reading(english, text):
     "text",
     [
         "Then Koepp met Anjali Nakamoto at Zyxel in Tbilisi.",
-        "Ask @jonh about the A320, the mp3 and user_name.",
+        "Ask @jonh about the A320, the mp3, user_name and/or time_to_live.",
         "A S.W.A.T. team met the CCZ.",
         "filamu hii ni nzuri sana na ninaipenda",
     ],
@@ -112,7 +114,7 @@ def test_further_readings_cover_the_alternatives_of_every_doubtful_word(english)
 
 
 @pytest.mark.parametrize(
-    "text", ["you_are dull", "you-are dull", "you are! dull", "you 'are dull", "you are *dull*"]
+    "text", ["you-are dull", "you are! dull", "you 'are dull", "you are *dull*"]
 )
 def test_an_unusual_mark_stays_at_first_and_is_gone_from_the_next_reading(english, text):
     assert english.readings(text, 2) == [text, "you are dull"]

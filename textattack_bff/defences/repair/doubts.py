@@ -92,6 +92,7 @@ class Doubts:
         if pieces.is_spelled_out(span):
             return not any(map(pieces.is_further_initial, (span.start, span.stop)))
         is_few = len(span) <= _MOST_PIECES_WITH_A_SLIP
-        if " " in pieces.gaps[span.start + 1 : span.stop]:
-            return is_few and len(self.weak.intersection(span)) >= len(span) - 1
+        if " " in (gaps := pieces.gaps[span.start + 1 : span.stop]):
+            marks = sum(gap not in _ORDINARY_LINKS for gap in gaps)
+            return is_few and len(self.weak.intersection(span)) >= max(1, len(gaps) - marks)
         return is_few or not any(map(pieces.is_glued, (span.start, span.stop)))

@@ -125,7 +125,7 @@ class Guesser:
         masked = "".join(char if char in vocabulary.alphabet else "*" for char in spelling)
         signs = masked.count("*")
         words: dict[str, int] = {}
-        for form in dict.fromkeys([_THRICE.sub(r"\1\1", masked), _THRICE.sub(r"\1", masked)]):
+        for form in {masked, _THRICE.sub(r"\1\1", masked), _THRICE.sub(r"\1", masked)}:
             letters = len(form) - signs
             if letters and signs <= 2 * letters + 1:
                 edits = max(signs, 1) + (len(form) >= _SHORTEST_WITH_TWO_EDITS and signs < 2)
