@@ -68,7 +68,7 @@ def classifier_job(
     if options is not None:
         if victim.positional_scores:
             probing = builder or SpaceBuilder(SpaceOptions(synonyms="wordnet", space_filters=()))
-            check_answers_vary(victim, task.goal, examples, probing, column)
+            check_answers_vary(victim, task.goal, examples, [probing], column)
         attack = with_goal(args, attack, task.goal, victim)
     rows = [(tuple(example.columns.values()), example.label) for example in examples]
     names = [printable(name) for name in task.label_names]
