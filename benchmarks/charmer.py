@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 from common import DISTILBERT, data_set, parser_for
 
@@ -38,6 +39,8 @@ from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
 
 SENTENCES_AT_ONCE = 64
+QUERIES_AT_ONE_EDIT = 200
+"""With more edits fewer sentences use up their budget, so it can be larger."""
 
 Ending = tuple[bool, int]
 """Whether an attack broke its sentence, and its queries."""
@@ -90,10 +93,14 @@ class Attacks:
             _, text = min(zip((verdict.score for verdict in verdicts), texts, strict=True))
         return False, known.queries
 
-    def standard(self, row: Attackable, edits: int, budget: int, gradients: bool) -> Asking[Ending]:
+    def standard(
+        self, row: Attackable, edits: int, budget: int | None, gradients: bool
+    ) -> Asking[Ending]:
+        budget = budget or QUERIES_AT_ONE_EDIT * edits**2
         space, known = charmer_space(row.example.columns, self.alphabet, edits), KnownAnswers()
+        # With no filters, the store is never opened.
         candidates = Candidates(
-            space, lambda: space.positions, EditKind.RESPELLING, {}, SpaceStore(None), ""
+            space, lambda: space.positions, EditKind.RESPELLING, {}, SpaceStore(Path()), ""
         )
         trial = Trial(row, candidates, self.victim, self.goal, self.seed, known)
         trial.has_gradients &= gradients
@@ -137,7 +144,7 @@ def main() -> None:
     names = ["charmer", "gradients", "scores"]
     parser.add_argument("--attacks", nargs="+", choices=names, default=names)
     parser.add_argument("--positions", type=int, default=20, help="Charmer's n")
-    parser.add_argument("--query-budget", type=int, default=160, help="for `standard`")
+    parser.add_argument("--query-budget", type=int, help="by default 200 times the edits squared")
     parser.add_argument("--seed", type=int, default=DEFAULT_SEED)
     for line in table(parser.parse_args()):
         print(line, flush=True)

@@ -14,11 +14,13 @@ from toys import WordWeights, labelled_by, read_jsonl, run_search, tiny_bert, to
 
 from textattack_bff import evaluate_robustness
 from textattack_bff.goals.untargeted import Untargeted
-from textattack_bff.search.graph import GradientAt, GradientQuery, Probe
+from textattack_bff.search.graph import GradientAt, GradientQuery, Probe, neighbours
 from textattack_bff.search.interleave import run_alone
 from textattack_bff.search.narrowing import narrowed
 from textattack_bff.search.on_space import SpaceOracle, verdicts
 from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import MASK, Caps, Position, Space
 from textattack_bff.victim.huggingface.tokens import Tokenizer
 from textattack_bff.victim.kinds import victim_of
@@ -190,6 +192,38 @@ def test_standard_leads_with_word_first(space, tmp_path):
     for record in read_jsonl(tmp_path / "examples.jsonl"):
         assert record["attack"] == "word-first"
         assert model([record["adversarial"]["text"]]).argmax() != record["label"]
+
+
+def test_behind_a_shield_few_queries_come_as_far_as_brute_force():
+    victim, goal = victim_of(WordWeights(), shield=True), Untargeted()
+    options = SpaceOptions(space="characters", max_swaps=1, max_rate=None)
+    space = SpaceBuilder(options).space({"text": "a cold and slow film"})
+    texts = [space.render(node)["text"] for node in [(), *neighbours(space, ())]]
+    logits = victim.logits(texts)
+    label = int(logits[0].argmax())
+    root, *edited = verdicts(goal, logits, label)
+
+    def never_fooled(texts):
+        return np.array(list(victim.answers(texts))) + 50 * (np.arange(2) == label)
+
+    lowest, budget = min(verdict.score for verdict in edited), len(texts) // 5
+    assert lowest < root.score
+    for name in ("word-first", "surrogate", "bff"):
+        oracle = SpaceOracle(space, label, root._replace(score=root.score + 50), goal, victim)
+        search = SEARCHES[name].for_model(victim.reading.disturbing, False)
+        outcome = run_alone(oracle.attack(search, budget, random.Random(0)), never_fooled)
+        assert outcome.verdict.score == pytest.approx(lowest + 50), name
+
+
+@pytest.mark.parametrize("space", ["restyled", "overflow"])
+def test_standard_tries_whole_text_options_with_no_other_search(space, tmp_path):
+    def by_length(texts):
+        return [[0.8, 0.2] if len(text) > 20 else [0.3, 0.7] for text in texts]
+
+    rows = [("a very funny story and a slow film", 0), ("a story", 1)]
+    evaluate_robustness(by_length, rows, space=space, output_dir=tmp_path)
+    first, _ = read_jsonl(tmp_path / "examples.jsonl")
+    assert (first["status"], list(first["attacks"])) == ("proven", ["exhaustive"])
 
 
 @pytest.fixture(scope="module", params=["wordpiece", "bpe"])

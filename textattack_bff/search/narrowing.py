@@ -16,6 +16,8 @@ _OPTIONS_IN_ALL = 1000
 """The positions of a narrowed view share about so many options."""
 _FEWEST_OPTIONS = 12
 """These hold an edit of each kind."""
+_READ_IN_A_LONG_TEXT = 32
+"""A shield takes a second to read all options of a word, so there it chooses among these."""
 
 
 def narrowed(space: Space, options_each: int) -> Space:
@@ -33,7 +35,9 @@ def view_for(search: Search, graph: Graph) -> Graph:
         return graph
     if not (graph.is_wide and graph.positions and search.sees == "narrowed"):
         return _disturbed(graph, search.disturbing)
-    options_each = max(_FEWEST_OPTIONS, _OPTIONS_IN_ALL // len(graph.positions))
+    options_each = _OPTIONS_IN_ALL // len(graph.positions)
+    if options_each < _FEWEST_OPTIONS:
+        graph, options_each = narrowed(graph, _READ_IN_A_LONG_TEXT), _FEWEST_OPTIONS
     return narrowed(_disturbed(graph, search.disturbing), options_each)
 
 
