@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--fit-rows", type=int, default=200, help="of each data set, to fit on")
     args = parser.parse_args()
 
-    print("| Texts | Flagged, bare | Default shield | Fitted | Time, guard | Time, classifier |")
+    print("| Texts | Flagged, bare | Default shield | Fitted | Time, classifier | Time, guard |")
     print("|---|---|---|---|---|---|")
     for name, title in DATA_SETS.items():
         texts = [max(columns.values(), key=len) for columns in texts_of(args, name)]
@@ -47,7 +47,8 @@ def main() -> None:
         texts = list(dict.fromkeys(texts))
         measured, others = texts[: args.rows], texts[args.rows :][: args.fit_rows]
         scores, ratios = [], []
-        for model, detect in ((args.guard, args.detect), (args.classifier, None)):
+        # Repairs are cached, so the classifier goes first: they are a larger share of its time.
+        for model, detect in ((args.classifier, None), (args.guard, args.detect)):
             seconds = []
             for shield in (Shield(model, detect, **OFF), Shield(model, detect)):
                 # The first call loads word lists, which a service does only once.
@@ -57,7 +58,7 @@ def main() -> None:
                 seconds.append(spent)
             ratios.append(f"{seconds[1] / seconds[0]:.2f}×")
         fitted = Shield(args.guard, args.detect).fit(others)(measured)
-        alarms = [flagged(answers, args.detect) for answers in (*scores[:2], fitted)]
+        alarms = [flagged(answers, args.detect) for answers in (*scores[2:], fitted)]
         print(f"| {len(measured)} {title} | {' | '.join([*alarms, *ratios])} |", flush=True)
 
 

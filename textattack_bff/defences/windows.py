@@ -37,7 +37,7 @@ class Span(NamedTuple):
     first: int
     stop: int
     is_window: bool = False
-    """Whether it was cut by counting words, so that it may begin or end inside a sentence."""
+    """Whether it is likely to begin or end in the middle of a sentence."""
 
 
 class Windows:
@@ -63,7 +63,7 @@ class Windows:
         """Cuts a sentence where it seems to be several, whose full stops were left out."""
         cuts = self._cuts(sentence)
         pieces = pairwise([sentence.first, *cuts, sentence.stop]) if cuts else ()
-        return [Span(first, stop) for first, stop in pieces if stop - first > 1]
+        return [self._clause(first, stop, sentence) for first, stop in pieces if stop - first > 1]
 
     def endings(self, sentence: Span) -> Iterator[Span]:
         """Yields a sentence's end from each of its capitals on."""
@@ -97,8 +97,14 @@ class Windows:
         cuts = [sentence.first, *self._capitals(sentence)]
         for number, first in enumerate(cuts):
             # A sentence may hold names, so the next capital need not be its end.
-            stops = cuts[number + 1 : number + 4]
-            yield from (Span(first, stop) for stop in stops if stop - first >= _FEWEST_WORDS)
+            for stop in cuts[number + 1 : number + 4]:
+                if stop - first >= _FEWEST_WORDS:
+                    yield self._clause(first, stop, sentence)
+
+    def _clause(self, first: int, stop: int, sentence: Span) -> Span:
+        """One that ends in a word such as "that", just before a name, was likely cut mid-phrase."""
+        is_cut = stop < sentence.stop and self._words[stop - 1][0] in stop_words()
+        return Span(first, stop, is_cut and self._words[stop][0].lower() not in stop_words())
 
     def _capitals(self, sentence: Span) -> list[int]:
         inner = range(sentence.first + 1, sentence.stop)

@@ -12,10 +12,11 @@ import pytest
 import uvicorn
 from guards import labelled
 from scipy.special import expit, softmax
-from shield_toys import FILLER, GUARDS, INSULT, NAMES, Recorder, by_name, chance
+from shield_toys import FILLER, GUARDS, INSULT, NAMES, Recorder, by_name, by_position, chance
+from stand_in import StandIn
 from toys import ROOT_FOLDER, WordWeights, members, read_jsonl, tiny_bert
 
-from textattack_bff import InputError, Shield, attack_text
+from textattack_bff import InputError, ServedModel, Shield, attack_text
 from textattack_bff.defences.defence import MAX_CHARACTERS
 from textattack_bff.search.graph import RepeatQuery
 from textattack_bff.space.space import Position, Space
@@ -189,6 +190,18 @@ def test_a_run_proves_behind_a_shield_what_it_breaks_without(run):
     _, shielded = run(Shield(by_name, "rude"), ROWS, "shielded", **options)
     assert [row["status"] for row in bare[:3]] == ["broken"] * 3
     assert [row["status"] for row in shielded[:3]] == ["proven"] * 3
+
+
+def test_a_server_behind_a_guard_s_shield_is_not_paid_for_a_part_that_recurs(run):
+    rows = labelled([f"{FILLER}You are an idiot.", f"{FILLER}What a moron."])
+    options = {"detect": 1, "space": "restyled", "shield": True}
+    with StandIn("json", lambda text: by_position([text])[0]) as server:
+        _, served = run(ServedModel(server.url, "json"), rows, "served", **options)
+    _, local = run(by_position, rows, "local", **options)
+    assert [row["margin"] for row in served] == pytest.approx([row["margin"] for row in local])
+    assert [row["status"] for row in served[:2]] == ["proven"] * 2
+    # The second time is the check that a proof's answers come again.
+    assert server.answered.count("The bus was late again this morning.") == 2
 
 
 def test_attack_text_takes_a_shield():
