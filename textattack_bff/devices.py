@@ -6,14 +6,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import MethodType
 from typing import TypeVar
 
 import numpy as np
 import torch
-from torch.nn import Linear, Module, functional
+from torch.nn import Linear, Module
 
 from textattack_bff.errors import InputError
+from textattack_bff.onednn import OneDnnForward
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,8 @@ _OUT_OF_MEMORY = re.compile(
 
 _LEAST_WEIGHTS = 2**17
 """A call costs more through oneDNN. The choice is by layer, so no answer depends on its batch."""
+_MOST_PACKED_WEIGHTS = 400_000_000
+"""Packed copies take up to twice the weights' own memory, so a larger model keeps none."""
 
 
 def default_device() -> torch.device:
@@ -136,7 +138,9 @@ def use_onednn(model: Module) -> bool:
     return try_onednn(model.modules(), lambda: True)
 
 
-def try_onednn(modules: Iterable[Module], holds: Callable[[], bool]) -> bool:
+def try_onednn(
+    modules: Iterable[Module], holds: Callable[[], bool], small_layers: bool = False
+) -> bool:
     """Changes these modules in place, and back unless `holds()`. Returns whether they use it.
 
     PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD's processors and so
@@ -146,9 +150,11 @@ def try_onednn(modules: Iterable[Module], holds: Callable[[], bool]) -> bool:
         return False
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
-    layers = [layer for layer in modules if type(layer) is Linear and _gains(layer)]
+    least = 1 if small_layers else _LEAST_WEIGHTS
+    layers = [layer for layer in modules if type(layer) is Linear and _gains(layer, least)]
+    keeps_packed = sum(layer.weight.numel() for layer in layers) <= _MOST_PACKED_WEIGHTS
     for layer in layers:
-        vars(layer)["forward"] = MethodType(_forward, layer)
+        vars(layer)["forward"] = OneDnnForward(layer, keeps_packed)
     if layers and holds():
         return True
     for layer in layers:
@@ -156,14 +162,6 @@ def try_onednn(modules: Iterable[Module], holds: Callable[[], bool]) -> bool:
     return False
 
 
-def _gains(layer: Linear) -> bool:
+def _gains(layer: Linear, least_weights: int) -> bool:
     is_plain = "forward" not in vars(layer) and type(layer.weight) is torch.nn.Parameter
-    return is_plain and layer.weight.is_cpu and layer.weight.numel() >= _LEAST_WEIGHTS
-
-
-def _forward(layer: Linear, states: torch.Tensor) -> torch.Tensor:
-    is_float32 = states.dtype == layer.weight.dtype == torch.float32
-    if not (is_float32 and states.is_cpu and states.numel()) or torch.is_autocast_enabled("cpu"):
-        return functional.linear(states, layer.weight, layer.bias)
-    rows = states.reshape(-1, layer.in_features).to_mkldnn()
-    return functional.linear(rows, layer.weight, layer.bias).to_dense().view(*states.shape[:-1], -1)
+    return is_plain and layer.weight.is_cpu and layer.weight.numel() >= least_weights

@@ -19,7 +19,7 @@ from textattack_bff.errors import InputError
 from textattack_bff.goals.untargeted import Untargeted
 from textattack_bff.search.graph import GradientQuery
 from textattack_bff.space.space import Position, Space, model_input
-from textattack_bff.victim.huggingface import first_token
+from textattack_bff.victim.huggingface import first_token, unpadded
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
 from textattack_bff.victim.huggingface.tokens import Tokenizer, as_segments
 from textattack_bff.victim.kinds import victim_of
@@ -66,7 +66,7 @@ def test_distilbert_s_predictions_are_unchanged_and_independent_of_batching():
 
 @pytest.mark.parametrize("padded", [False, True])
 @pytest.mark.parametrize(
-    "kind", ["bert", "roberta", "xlm-roberta", "distilbert", "electra", "lora"]
+    "kind", ["bert", "roberta", "xlm-roberta", "camembert", "distilbert", "electra", "lora"]
 )
 def test_logits_match_the_model_s_own(kind, padded, request):
     model, tokenizer = tiny_classifier("bert" if kind == "lora" else kind)
@@ -78,6 +78,7 @@ def test_logits_match_the_model_s_own(kind, padded, request):
         request.getfixturevalue("as_on_a_gpu")
     victim = victim_of((model, tokenizer))
     assert victim.forward_pass().is_short == (kind != "electra")
+    assert victim.forward_pass().mixes_lengths == (kind != "electra" and not padded)
     for texts in (TEXTS, [(text, "a good film") for text in TEXTS]):
         assert_plain(victim, model, tokenizer, texts)
     assert (victim.account.usage.padding > 0) == padded
@@ -122,6 +123,14 @@ def test_a_short_layer_that_answers_wrongly_gives_way(monkeypatch):
     monkeypatch.setattr(first_token, "_attend_by_weights", lambda queries, *_: queries.flatten(1))
     model, tokenizer = tiny_bert()
     assert_plain(victim_of((model, tokenizer)), model, tokenizer)
+
+
+def test_unpadded_layers_that_read_the_padding_give_way(monkeypatch):
+    monkeypatch.setattr(unpadded, "_lengths", lambda mask: [mask.shape[1]] * len(mask))
+    model, tokenizer = tiny_bert()
+    victim = victim_of((model, tokenizer))
+    assert_plain(victim, model, tokenizer)
+    assert victim.forward_pass().is_short and not victim.forward_pass().mixes_lengths
 
 
 def test_a_dynamically_quantized_model():

@@ -1,4 +1,4 @@
-"""A Hugging Face classifier, queried in batches of texts of one length."""
+"""A Hugging Face classifier, queried in batches that leave each text's answer as it is alone."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import torch
 
 from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
+from textattack_bff.onednn import rough_products
 from textattack_bff.search.graph import GradientQuery
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import is_quantized
@@ -109,19 +110,24 @@ class TransformerVictim(LocalVictim):
         backward: bool = False,
     ) -> list[np.ndarray]:
         """Returns what `run` gives for each row. It gets each batch, and its rows' indices."""
+        order = sorted(range(len(rows)), key=lambda index: len(rows[index].ids))
+        ordered = [rows[index] for index in order]
 
-        def run_batch(shape: tuple[int, int], indices: Sequence[int]) -> np.ndarray:
-            batch = forward.batch([rows[index] for index in indices], shape[0])
-            with self._counted(batch["attention_mask"]):
-                return run(batch, indices)
+        def run_batch(shape: tuple[int, int], places: Sequence[int]) -> np.ndarray:
+            length = len(ordered[places[-1]].ids) if forward.mixes_lengths else shape[0]
+            batch = forward.batch([ordered[place] for place in places], length)
+            with self._counted(batch["attention_mask"], skips_padding=forward.mixes_lengths):
+                return run(batch, [order[place] for place in places])
 
         self._check_ids(rows)
         config, limit = self.model.config, self.reading.max_length
         shapes = [
             (forward.padded_length(len(row.ids), limit), end_tokens(config, row.ids))
-            for row in rows
+            for row in ordered
         ]
-        return self._in_batches(shapes, run_batch, forward.batches, backward)
+        steady = forward.mixes_lengths and forward.uses_onednn
+        results = self._in_batches(shapes, run_batch, forward.batches, backward, steady)
+        return [results[place] for place in np.argsort(order)]
 
 
 class ClassifierGradients(Gradients):
@@ -149,7 +155,9 @@ class ClassifierGradients(Gradients):
                 logits = forward.logits(batch).float()
             return margin_gradients(asked, logits, lookups, tokens.to(forward.device), mask)
 
-        gradients = victim.by_length(forward, rows, run, backward=True)
+        # Gradients only guide a search, so they need not be exact.
+        with rough_products(forward.has_rough_products):
+            gradients = victim.by_length(forward, rows, run, backward=True)
         return [sites[at].effects(gradient, embed) for at, gradient in enumerate(gradients)]
 
 

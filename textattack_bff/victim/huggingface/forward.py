@@ -4,6 +4,7 @@ import inspect
 import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,20 @@ import torch
 
 from textattack_bff.devices import is_out_of_memory, try_onednn
 from textattack_bff.errors import InputError
+from textattack_bff.onednn import gain_from_bfloat16, rough_products
 from textattack_bff.victim.base import is_quantized
 from textattack_bff.victim.foreign import without_peft
 from textattack_bff.victim.huggingface.first_token import FirstTokenLayer, shorten
 from textattack_bff.victim.huggingface.model_copy import ModelCopy
 from textattack_bff.victim.huggingface.tokens import Tokens
-from textattack_bff.victim.rounding import module_tolerance
+from textattack_bff.victim.huggingface.unpadded import UnpaddedLayers, unpad
+from textattack_bff.victim.rounding import module_tolerance, tolerance_of
 
 logger = logging.getLogger(__name__)
 
 _GPU_LENGTH_STEP = 4
+_SHORT_TEXT = 32
+"""In tokens. Unpadded layers take all the texts up to this length together."""
 _ORIGINAL_LENGTH = "original_max_position_embeddings"
 _PATH_FAILURES = (RuntimeError, ValueError, TypeError, LookupError, AttributeError, AssertionError)
 
@@ -34,6 +39,7 @@ class ForwardPass:
     def __init__(self, model: Any, probes: Sequence[Tokens], may_pad: bool) -> None:
         self.device: torch.device = model.device
         self.copy = ModelCopy(model)
+        self._probes = probes
         self._short_layer: FirstTokenLayer | None = None
         # Decoders find their last token by the config's padding id, whatever the tokenizer's.
         self._pad_id: int | None = getattr(model.config.get_text_config(), "pad_token_id", None)
@@ -44,8 +50,9 @@ class ForwardPass:
             model, lambda: torch.cat([self.logits(self.batch([row], length)) for row in probes])
         )
 
-        def holds(path: str, padding: int = 0) -> bool:
-            return plain.hold_with(path, lambda: self.logits(self.batch(probes, length + padding)))
+        def holds(path: str, padding: int = 0, before: Sequence[Tokens] = ()) -> bool:
+            batch = self.batch([*before, *probes], length + padding)
+            return plain.hold_with(path, lambda: self.logits(batch)[len(before) :])
 
         # Dynamic quantization takes its scale from a whole batch.
         self.batches = not is_quantized(model) and holds("batches")
@@ -55,19 +62,46 @@ class ForwardPass:
             and (self._pad_id is not None and self._pad_id >= 0)
             and holds("padding", _GPU_LENGTH_STEP - 1)
         )
-        self._short_layer = shorten(self.copy.model) if self.batches else None
-        if self._short_layer and not holds("the short last layer", int(self.pads)):
+        if self.batches and self.device.type == "cpu" and not may_pad:
+            self._short_layer = unpad(self.copy.model)
+        shorter = [Tokens(ids[:-1], type_ids and type_ids[:-1]) for ids, type_ids in probes[:1]]
+        if self._short_layer and not holds("unpadded layers", before=shorter):
             self.copy, self._short_layer = ModelCopy(model), None
+        if self.batches and not self._short_layer:
+            self._short_layer = shorten(self.copy.model)
+            if self._short_layer and not holds("the short last layer", int(self.pads)):
+                self.copy, self._short_layer = ModelCopy(model), None
         self.uses_onednn = self.batches and try_onednn(
-            self.copy.own_modules, lambda: holds("oneDNN")
+            self.copy.own_modules, lambda: holds("oneDNN"), small_layers=self.mixes_lengths
         )
 
     @property
     def is_short(self) -> bool:
         return self._short_layer is not None
 
+    @property
+    def mixes_lengths(self) -> bool:
+        """Whether the layers skip padding, so that texts of any lengths may share a batch."""
+        return isinstance(self._short_layer, UnpaddedLayers)
+
+    @cached_property
+    def has_rough_products(self) -> bool:
+        """Whether `rough_products` makes this pass faster, and keeps its logits close."""
+        layers = [layer for layer in self.copy.own_modules if type(layer) is torch.nn.Linear]
+        if not (self.uses_onednn and any(map(gain_from_bfloat16, layers))):
+            return False
+        batch = self.batch(self._probes, len(self._probes[0].ids))
+        exact = PlainAnswers(self.copy.model, lambda: self.logits(batch), torch.bfloat16)
+        with rough_products():
+            return exact.hold_with("bfloat16", lambda: self.logits(batch))
+
     def padded_length(self, length: int, limit: int | None) -> int:
-        """Returns a length by the text alone, so that its logits do not depend on its batch."""
+        """Returns a length by the text alone, so that its logits do not depend on its batch.
+
+        Where lengths mix, it only bounds the padding that the embeddings work through.
+        """
+        if self.mixes_lengths:
+            return max(_SHORT_TEXT, 1 << (length - 1).bit_length()) if length else 0
         padded = length + -length % _GPU_LENGTH_STEP if self.pads else length
         return length if padded >= self._steady_length else min(padded, limit or padded)
 
@@ -116,13 +150,16 @@ class PlainAnswers:
     Args:
         model: the model, whose arithmetic decides how far two answers may differ.
         ask: gives the logits of a few probes, one unpadded text at a time.
+        rounds_as: the fast paths' own arithmetic, where it is coarser than the model's.
     """
 
-    def __init__(self, model: Any, ask: Callable[[], torch.Tensor]) -> None:
+    def __init__(
+        self, model: Any, ask: Callable[[], torch.Tensor], rounds_as: torch.dtype = torch.float32
+    ) -> None:
         with torch.no_grad():
             self._logits = ask()
         largest = float(self._logits.nan_to_num(0, 0, 0).abs().max())
-        self._allowed = module_tolerance(model) * max(1.0, largest)
+        self._allowed = max(module_tolerance(model), tolerance_of(rounds_as)) * max(1.0, largest)
 
     def hold_with(self, path: str, ask: Callable[[], torch.Tensor]) -> bool:
         """Returns whether `ask`, which takes the fast path of this name, runs and gives them."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -73,35 +74,40 @@ class LocalVictim(Victim):
         run: Callable[[RowShape, Sequence[int]], np.ndarray],
         may_batch: bool,
         backward: bool,
+        batches_gradients: bool = False,
     ) -> list[np.ndarray]:
         """Returns what `run` gives for each row. It gets the indices of rows of one shape.
 
-        A shape begins with the row's number of tokens.
+        A shape begins with the row's number of tokens. A CPU takes gradients one by one, unless
+        `batches_gradients` says that they round alike in every batch.
         """
+        if backward and self.model.device.type == "cpu":
+            may_batch = may_batch and batches_gradients
         by_index: dict[int, np.ndarray] = {}
         with without_cudnn_attention(), torch.inference_mode(False) if backward else nullcontext():
             for shape, indices in map_reduce(range(len(shapes)), shapes.__getitem__).items():
                 batcher, cost = self._batching(shape[0], may_batch, backward)
                 with torch.set_grad_enabled(backward):
-                    rows = batcher.run(partial(run, shape), indices, cost)
-                by_index.update(zip(indices, rows, strict=True))
+                    batches = batcher.results(partial(run, shape), indices, cost)
+                by_index.update(zip(indices, chain.from_iterable(batches), strict=True))
         return [by_index[index] for index in range(len(shapes))]
 
     def _batching(self, length: int, may_batch: bool, backward: bool) -> tuple[HalvingBatcher, int]:
         """Returns the batcher for rows of this length, and how much of its capacity each takes."""
         on_cpu = self.model.device.type == "cpu"
         batcher = self._cpu_batcher if on_cpu else self._gpu_batcher
-        # A CPU's gradients would round differently in another batch.
-        if not may_batch or (backward and on_cpu):
+        if not may_batch:
             return batcher, batcher.capacity
         least = math.ceil(batcher.capacity / self._max_texts) if self._max_texts else 1
         return batcher, max(length * (_BACKWARD_MEMORY if backward else 1), least)
 
     @contextmanager
-    def _counted(self, mask: np.ndarray) -> Iterator[None]:
+    def _counted(self, mask: np.ndarray, skips_padding: bool = False) -> Iterator[None]:
         started, usage = time.perf_counter(), self.account.usage
         yield
         usage.seconds += time.perf_counter() - started
         usage.texts += len(mask)
-        usage.tokens += mask.size
-        usage.padding += mask.size - int(mask.sum())
+        real = int(mask.sum())
+        padding = 0 if skips_padding else mask.size - real
+        usage.tokens += real + padding
+        usage.padding += padding

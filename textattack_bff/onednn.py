@@ -1,0 +1,134 @@
+"""A linear layer's products through oneDNN, with its weights packed once.
+
+oneDNN sums each row's products in one order, whatever other rows are there. So a text's answer
+does not depend on its batch, even in its last digit.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch.nn import Linear, Module, functional
+
+_LEAST_ROUGH_WEIGHTS = 2**17
+"""In a smaller layer, converting to bfloat16 and back costs what the faster product saves."""
+_USUAL_ROWS = 512
+"""The size of batch for which weights are packed. The same layout serves every other size."""
+
+_rough = ContextVar("rough", default=False)
+
+
+@contextmanager
+def rough_products(wanted: bool = True) -> Iterator[None]:
+    """Lets the layers that `gain_from_bfloat16` multiply in it, for this thread and this block."""
+    token = _rough.set(wanted)
+    try:
+        yield
+    finally:
+        _rough.reset(token)
+
+
+def gain_from_bfloat16(layer: Linear) -> bool:
+    return layer.weight.numel() >= _LEAST_ROUGH_WEIGHTS and torch.cpu._is_avx512_bf16_supported()
+
+
+class OneDnnForward:
+    """Stands in for a linear layer's `forward`. Gradients reach its input, and not its weights.
+
+    Args:
+        layer: the layer, whose weights may change at any time.
+        keeps_packed: whether there is room to keep packed copies of them.
+    """
+
+    def __init__(self, layer: Linear, keeps_packed: bool) -> None:
+        # Not the layer itself: a cycle would keep the packed copies long after their last use.
+        self._parameters: Mapping[str, Any] = layer._parameters
+        self._keeps_packed = keeps_packed
+        self._rough_type = torch.bfloat16 if gain_from_bfloat16(layer) else torch.float32
+        self._packed: dict[tuple[torch.dtype, bool], torch.Tensor] = {}
+        self._version: tuple[int, int] | None = None
+        self._edges = torch.empty(0)
+
+    def __call__(self, states: torch.Tensor) -> torch.Tensor:
+        if not self.takes(states):
+            return functional.linear(states, self._parameters["weight"], self._parameters["bias"])
+        if states.requires_grad and torch.is_grad_enabled():
+            output: torch.Tensor = _Product.apply(states, self)
+            return output
+        return self.multiply(states, self.dtype).float()
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type in which the layer multiplies just now."""
+        return self._rough_type if _rough.get() else torch.float32
+
+    def takes(self, states: torch.Tensor) -> bool:
+        is_float32 = states.dtype == self._parameters["weight"].dtype == torch.float32
+        is_plain = is_float32 and states.is_cpu and not torch.is_autocast_enabled("cpu")
+        return is_plain and states.numel() > 0
+
+    def multiply(
+        self, states: torch.Tensor, dtype: torch.dtype, *, back: bool = False, gelu: bool = False
+    ) -> torch.Tensor:
+        """Returns the layer's output or its GELU, or with `back` the gradient at its input."""
+        self._forget_stale_copies()
+        is_single = states.numel() == states.shape[-1]
+        # A single row would go to another kernel, which rounds differently.
+        rows = (torch.stack([states, states]) if is_single else states).detach().to(dtype)
+        bias = self._parameters["bias"]
+        bias = None if back or bias is None else bias.detach().to(dtype)
+        then = ("gelu", [], "none") if gelu else ("none", [], "")
+        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
+            rows, self._weights(dtype, back), bias, *then
+        )
+        return output[0] if is_single else output
+
+    def _weights(self, dtype: torch.dtype, back: bool) -> torch.Tensor:
+        if (dtype, back) in self._packed:
+            return self._packed[dtype, back]
+        weight: torch.Tensor = self._parameters["weight"].detach().to(dtype)
+        weight = weight.T if back else weight
+        if self._keeps_packed:
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+            self._packed[dtype, back] = weight
+        return weight
+
+    def _forget_stale_copies(self) -> None:
+        """Torch counts no change made by a fused optimizer or through `.data`.
+
+        Those show in the first row and column, which cross every other. Reading all the weights
+        would take as long as a small batch does.
+        """
+        weight = self._parameters["weight"].detach()
+        version = weight.data_ptr(), 0 if weight.is_inference() else weight._version
+        edges = torch.cat([weight[0], weight[:, 0]])
+        if version != self._version or not edges.equal(self._edges):
+            self._packed, self._version, self._edges = {}, version, edges
+
+
+def through_gelu(expand: Module, contract: Module, states: torch.Tensor) -> torch.Tensor:
+    """Returns `contract(gelu(expand(states)))`, where it can with no pass over the wide middle."""
+    first, second = expand.forward, contract.forward
+    if (
+        isinstance(first, OneDnnForward)
+        and isinstance(second, OneDnnForward)
+        and first.takes(states)
+        and not torch.is_grad_enabled()
+    ):
+        return second.multiply(first.multiply(states, first.dtype, gelu=True), second.dtype).float()
+    output: torch.Tensor = contract(functional.gelu(expand(states)))
+    return output
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, states: torch.Tensor, layer: OneDnnForward) -> torch.Tensor:
+        context.layer, context.dtype = layer, layer.dtype
+        # Torch would let nobody change the result in place if it were a view.
+        return layer.multiply(states, layer.dtype).float().detach()
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return context.layer.multiply(gradients[0], context.dtype, back=True).float(), None
