@@ -144,7 +144,8 @@ def try_onednn(
     """Changes these modules in place, and back unless `holds()`. Returns whether they use it.
 
     PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD's processors and so
-    takes twice as long there.
+    takes twice as long there. `small_layers` takes along those that gain no speed, so that every
+    product rounds alike in any batch.
     """
     if not torch.backends.mkldnn.is_available():
         return False
@@ -152,8 +153,9 @@ def try_onednn(
         return False
     least = 1 if small_layers else _LEAST_WEIGHTS
     layers = [layer for layer in modules if type(layer) is Linear and _gains(layer, least)]
-    keeps_packed = sum(layer.weight.numel() for layer in layers) <= _MOST_PACKED_WEIGHTS
+    has_room = sum(layer.weight.numel() for layer in layers) <= _MOST_PACKED_WEIGHTS
     for layer in layers:
+        keeps_packed = has_room and layer.weight.numel() >= _LEAST_WEIGHTS
         vars(layer)["forward"] = OneDnnForward(layer, keeps_packed)
     if layers and holds():
         return True

@@ -39,7 +39,7 @@ class OneDnnForward:
 
     Args:
         layer: the layer, whose weights may change at any time.
-        keeps_packed: whether there is room to keep packed copies of them.
+        keeps_packed: whether to keep packed copies of them, or to pack them for each product.
     """
 
     def __init__(self, layer: Linear, keeps_packed: bool) -> None:
@@ -73,19 +73,20 @@ class OneDnnForward:
         self, states: torch.Tensor, dtype: torch.dtype, *, back: bool = False, gelu: bool = False
     ) -> torch.Tensor:
         """Returns the layer's output or its GELU, or with `back` the gradient at its input."""
-        self._forget_stale_copies()
         is_single = states.numel() == states.shape[-1]
         # A single row would go to another kernel, which rounds differently.
         rows = (torch.stack([states, states]) if is_single else states).detach().to(dtype)
         bias = self._parameters["bias"]
         bias = None if back or bias is None else bias.detach().to(dtype)
-        then = ("gelu", [], "none") if gelu else ("none", [], "")
+        activation, approximation = ("gelu", "none") if gelu else ("none", "")
         output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows, self._weights(dtype, back), bias, *then
+            rows, self._weights(dtype, back), bias, activation, [], approximation
         )
         return output[0] if is_single else output
 
     def _weights(self, dtype: torch.dtype, back: bool) -> torch.Tensor:
+        if self._keeps_packed:
+            self._forget_stale_copies()
         if (dtype, back) in self._packed:
             return self._packed[dtype, back]
         weight: torch.Tensor = self._parameters["weight"].detach().to(dtype)

@@ -102,7 +102,7 @@ def _with_spare_rows(rows: torch.Tensor) -> torch.Tensor:
 def _by_group(rows: torch.Tensor, groups: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     """Returns each group's rows, and leaves out the spare ones."""
     sizes = [len(group) for group in groups]
-    return rows[: sum(sizes)].split(sizes)
+    return torch.split(rows[: sum(sizes)], sizes)
 
 
 def _attend_by_weights(
