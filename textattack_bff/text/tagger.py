@@ -7,6 +7,7 @@ environment, and several processes doing so at once break each other.
 import logging
 import shutil
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -43,6 +44,39 @@ def load_tagger() -> Any:
 def load_parser() -> Any:
     """Returns the tagger with its dependency parser and entity finder, which take longer."""
     return _load()
+
+
+def tags_at(places: Sequence[tuple[str, int]]) -> list[int]:
+    """Returns the coarse tag of the token at each text's offset, or 0 past the last token."""
+    excerpts = [_excerpt(text, offset) for text, offset in places]
+    docs = load_tagger().pipe((doc for doc, _ in excerpts), batch_size=64)
+    return [
+        doc[index].pos if index < len(doc) else 0
+        for doc, (_, index) in zip(docs, excerpts, strict=True)
+    ]
+
+
+def _excerpt(text: str, offset: int) -> tuple[Any, int]:
+    """Returns the tokens that can bear on the tag at an offset, and that token's index in them."""
+    from spacy.tokens import Doc
+
+    whole = load_tagger().make_doc(text)
+    index = next((token.i for token in whole if token.idx + len(token) > offset), len(whole))
+    first = max(0, index - _reach())
+    tokens = list(whole[first : index + _reach() + 1])
+    words, spaces = [token.text for token in tokens], [bool(token.whitespace_) for token in tokens]
+    excerpt = Doc(whole.vocab, words, spaces)
+    # The tokenizer gives some tokens a norm of their own, such as "can" for the "ca" of "can't".
+    for copy, token in zip(excerpt, tokens, strict=True):
+        copy.norm_ = token.norm_
+    return excerpt, index - first
+
+
+@cache
+def _reach() -> int:
+    """Returns how many tokens to each side the tagger's convolutions see."""
+    encoder = load_tagger().config["components"]["tok2vec"]["model"]["encode"]
+    return int(encoder["depth"] * encoder["window_size"])
 
 
 def _load(*left_out: str) -> Any:
