@@ -48,8 +48,11 @@ class OnDemandSpace:
             node = self._unjudged.assemble(swap for swap in ranked if allowed.get(swap, True))
             if not (unknown := [swap for swap in node if swap not in allowed]):
                 return node
-            following = (swap for swap in ranked if swap not in allowed and swap not in unknown)
-            at_once = max(_LEAST_AT_ONCE, len(allowed) // 4)
+            # A position that has its swap needs no other.
+            passed_over = {*unknown, *allowed}
+            filled = {at for at, word in node if (at, word) in allowed}
+            following = (s for s in ranked if s not in passed_over and s[0] not in filled)
+            at_once = max(_LEAST_AT_ONCE, len(allowed) // 8)
             self._screen([*unknown, *islice(following, max(0, at_once - len(unknown)))])
 
     def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
