@@ -1,16 +1,26 @@
-"""Building the strict space: against the plain version, at 10 times the size, and stored."""
+"""Building the strict space: against the plain version, at 10 times the size, and stored.
+
+The part `rounding` holds the filters' margins against what bfloat16 really misses.
+"""
 
 import argparse
+import math
+import random
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import plain
 from common import parser_for, peak_gigabytes, synonyms, texts_of, timed
 
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.edits.dictionaries import load_dictionary
+from textattack_bff.space.filters import perplexity, similarity
+from textattack_bff.space.filters.models import load_encoder, load_language_model
+from textattack_bff.space.filters.rough_encoder import load_rough_encoder
+from textattack_bff.space.filters.token_trees import Branch, Tree, TreeScorer, tokenized
 from textattack_bff.space.options import SpaceOptions
-from textattack_bff.text.words import word_spans
+from textattack_bff.text.words import SplitText, Swap, word_spans
 
 WARM_UP = (
     "This long and rather good film tells a simple story that most people will like very much."
@@ -72,9 +82,68 @@ def long_text(args: argparse.Namespace, words: int) -> str:
     return joined[: word_spans(joined)[words - 1][1]]
 
 
+def neighbouring_swaps(args: argparse.Namespace) -> list[list[Swap]]:
+    """Runs of 40 candidates, from training reviews and phrases in turn."""
+    dictionary, rng, runs = load_dictionary(synonyms(args)), random.Random(0), []
+    phrases = [text for text in single_texts(args, "sst2-train") if len(text.split()) >= 15]
+    for pair in zip(single_texts(args, "imdb-train"), phrases, strict=False):
+        for text in pair:
+            split = SplitText(text)
+            swaps = [Swap(split, *candidate) for candidate in plain.candidates(text, dictionary)]
+            runs.append(swaps[rng.randrange(max(1, len(swaps) - 40)) :][:40])
+        if sum(map(len, runs)) >= args.candidates:
+            break
+    return list(filter(None, runs))
+
+
+def cosine_errors(swaps: list[Swap]) -> np.ndarray:
+    """Only a cosine near the threshold can be rounded across it."""
+    rule = similarity.SimilarityFilter()
+    exact = np.array(rule.cosines(swaps, load_encoder()))
+    errors = rule.cosines(swaps, load_rough_encoder()) - exact
+    return errors[abs(exact - rule.min_cosine) < 0.03]
+
+
+def added_losses(scorer: TreeScorer, swaps: list[Swap]) -> np.ndarray:
+    """What each swap adds at each stage, over the root of the tokens scored. Fewer go far."""
+    first = swaps[len(swaps) // 2].text.window_start(swaps[len(swaps) // 2].start, 101)
+    windows = [swap.window(101, first) for swap in swaps]
+    trunk, *edits = tokenized(
+        load_language_model()[1], [windows[0].original, *(window.swapped for window in windows)]
+    )
+    tree, added = Tree(trunk, [Branch(key, trunk, edit) for key, edit in enumerate(edits)]), []
+    for lookahead, going_on in ((1, 40), (2, 40), (4, 10), (8, 4), (16, 2), (32, 1), (128, 1)):
+        del tree.branches[going_on:]
+        scorer.advance([tree], lookahead)
+        for branch in tree.branches:
+            stop = branch.stop(lookahead)
+            added.append(tree.added_loss(branch, stop) / math.sqrt(stop - branch.fork))
+    return np.array(added)
+
+
+def report_rounding(args: argparse.Namespace) -> None:
+    runs = neighbouring_swaps(args)
+    exact, rough = (TreeScorer(load_language_model()[0], rough) for rough in (False, True))
+    print(f"{sum(map(len, runs))} candidates of {len(runs)} texts", flush=True)
+    for name, errors_of, margin in (
+        ("cosine", cosine_errors, similarity.ROUGH_MARGIN),
+        (
+            "nats",
+            lambda swaps: added_losses(rough, swaps) - added_losses(exact, swaps),
+            perplexity.ROUGH_MARGIN,
+        ),
+    ):
+        errors = np.concatenate([errors_of(swaps) for swaps in runs])
+        print(
+            f"{name}: {len(errors)} figures miss by {errors.std():.2g} (standard deviation), "
+            f"and at most {abs(errors).max():.2g}; the margin is {margin}",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("part", choices=["sst2-dev", "imdb-dev", "scaling", "memory"])
+    parser.add_argument("part", choices=["sst2-dev", "imdb-dev", "scaling", "memory", "rounding"])
     parser.add_argument("--candidates", type=int, default=2000)
     args = parser.parse_args()
     if args.part == "scaling":
@@ -82,6 +151,8 @@ def main() -> None:
             report_cost(args, f"{words} words", [long_text(args, words)])
         for count in (15, 150):
             report_cost(args, f"{count} phrases", single_texts(args, "sst2-train")[:count])
+    elif args.part == "rounding":
+        report_rounding(args)
     elif args.part == "memory":
         report_cost(args, "5,000 words", [long_text(args, 5000)])
     else:

@@ -6,14 +6,17 @@ import plain
 import pytest
 import torch
 
+from textattack_bff.devices import default_device
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.filters import models
+from textattack_bff.space.filters import models, perplexity, precision, similarity
 from textattack_bff.space.filters.perplexity import PerplexityFilter
+from textattack_bff.space.filters.rough_encoder import load_rough_encoder
 from textattack_bff.space.filters.similarity import SimilarityFilter
 from textattack_bff.space.filters.token_trees import Branch, Tree, TreeScorer
 from textattack_bff.space.named import SPACES
 from textattack_bff.space.natural.context import ContextFilter
 from textattack_bff.space.options import SpaceOptions
+from textattack_bff.text.tagger import load_tagger, tags_at
 from textattack_bff.text.words import SplitText, Swap
 
 DICTIONARY = {
@@ -40,15 +43,49 @@ def swaps_in(text):
     return candidates, [Swap(split, *candidate) for candidate in candidates]
 
 
+needs_bfloat16 = pytest.mark.skipif(
+    not precision.has_fast_bfloat16(default_device()), reason="needs a processor with bfloat16"
+)
+
+
 @pytest.mark.parametrize("name", plain.FILTERS)
-def test_each_filter_decides_as_the_plain_version(name):
+def test_each_filter_decides_as_the_plain_version_on_any_processor(name, monkeypatch):
     expected, swaps = [], []
     for text in [*TEXTS, LONG]:
         candidates, text_swaps = swaps_in(text)
         expected += [plain.FILTERS[name](text, candidate) for candidate in candidates]
         swaps += text_swaps
     assert set(expected) == {True, False}
-    assert SPACES["strict"].filters(SpaceOptions())[name].accepts(swaps) == expected
+    rule = SPACES["strict"].filters(SpaceOptions())[name]
+    assert rule.accepts(swaps) == expected
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    monkeypatch.setattr(perplexity, "_scorer", TreeScorer)
+    assert rule.accepts(swaps) == expected
+
+
+def test_a_tag_from_the_nearby_tokens_is_that_from_the_whole_text():
+    text = (
+        "I can't  say\nthey're gonna like it (it's no well-made U.S. film), but we do. " + TEXTS[2]
+    )
+    tokens = load_tagger()(text)
+    places = [(text, token.idx) for token in tokens]
+    assert tags_at([*places, (text, len(text))]) == [*(token.pos for token in tokens), 0]
+
+
+@needs_bfloat16
+def test_rough_cosines_lie_well_within_their_margin():
+    awkward = "Amélie 差 [SEP] " + "x-" * 200 + " " + TEXTS[2]
+    swaps = [swap for text in (TEXTS[2], LONG, awkward) for swap in swaps_in(text)[1]]
+    exact = SimilarityFilter().cosines(swaps, models.load_encoder())
+    rough = SimilarityFilter().cosines(swaps, load_rough_encoder())
+    assert rough == pytest.approx(exact, abs=similarity.ROUGH_MARGIN / 2)
+
+
+def test_a_cosine_at_the_threshold_gets_the_exact_computation():
+    for swap in swaps_in(TEXTS[2])[1][:4]:
+        (cosine,) = SimilarityFilter().cosines([swap], models.load_encoder())
+        rules = [SimilarityFilter(min_cosine=cosine + nudge) for nudge in (-1e-5, 1e-5)]
+        assert [rule.accepts([swap]) for rule in rules] == [[True], [False]]
 
 
 @pytest.mark.parametrize("rule", [SimilarityFilter, PerplexityFilter, ContextFilter])
@@ -86,7 +123,12 @@ def test_the_builder_keeps_what_passes_every_filter(space):
     assert sum(built.removed.values()) == len(decisions) - len(accepted) > 0
 
 
-def test_branches_scored_in_stages_get_the_model_s_own_loss():
+@pytest.mark.parametrize("is_partial", [False, True])
+@pytest.mark.parametrize(
+    ("rough", "error"),
+    [(False, 1e-3), pytest.param(True, perplexity.ROUGH_MARGIN, marks=needs_bfloat16)],
+)
+def test_branches_scored_in_stages_get_the_model_s_own_loss(is_partial, rough, error):
     model, _ = models.load_language_model()
 
     def loss(tokens):
@@ -98,21 +140,38 @@ def test_branches_scored_in_stages_get_the_model_s_own_loss():
     trunk = [50256, 464, 2646, 318, 922, 13]
     edits = [[50256, 32, *trunk[2:]], [*trunk[:2], 64, 65, *trunk[3:]], trunk[:-1], [*trunk, 13]]
     trees = [
-        Tree(trunk, [Branch(key, trunk, edited) for key, edited in enumerate(edits)]) for _ in "ab"
+        Tree(trunk, [Branch(key, trunk, edit) for key, edit in enumerate(edits)], is_partial)
+        for _ in "ab"
     ]
-    scorer = TreeScorer(model)
-    scorer.start(trees)
+    trees.append(Tree(trunk, [Branch(0, trunk, edits[1])], is_partial))
+    scorer = TreeScorer(model, rough)
     for lookahead in (1, 2, 99):
         scorer.advance(trees, lookahead)
         del trees[0].branches[:1]
     for tree in trees:
         for branch in tree.branches:
-            expected = loss(branch.tokens) - loss(trunk)
-            assert tree.added_loss(branch) == pytest.approx(expected, abs=1e-3)
+            added = tree.added_loss(branch, len(branch.tokens))
+            assert added == pytest.approx(loss(branch.tokens) - loss(trunk), abs=error)
+    assert (1 in trees[2].losses) != is_partial
 
 
-def test_a_near_case_in_a_borrowed_window_gets_the_full_computation():
-    candidate, swap = (side[0] for side in swaps_in(LONG))
+def test_a_stage_that_rounding_could_have_ended_leaves_a_contrary_verdict_in_doubt():
+    def verdict_after(*slacks):
+        case = perplexity._Case(None)
+        for slack in slacks:
+            assert not case.is_closed
+            case.weigh(slack, error=0.5, accept=5.0, refuse=3.0)
+        assert case.is_closed
+        return case.verdict
+
+    assert verdict_after(-2.4, 4.8, 6.0) is True
+    assert verdict_after(4.4, -2.8, -4.0) is False
+    assert verdict_after(-2.8, 6.0) is verdict_after(4.8, -4.0) is None
+
+
+@pytest.mark.parametrize("synonym", [0, 1], ids=["as many tokens", "more tokens"])
+def test_a_near_case_in_a_borrowed_window_gets_the_full_computation(synonym):
+    candidate, swap = (side[synonym] for side in swaps_in(LONG))
     assert swap.text.window_start(swap.start, 101) == 16
     original, swapped, _ = plain.windows(LONG, candidate, 101)
     ratio = plain.perplexity(original) / plain.perplexity(swapped)

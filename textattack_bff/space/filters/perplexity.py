@@ -3,17 +3,22 @@
 Nearly all that a swap adds to the loss falls on itself and the next few tokens. So each swap is
 scored a few tokens at a time and settled as soon as it lies clearly on one side of the threshold.
 Only the near cases are scored to the end of their window.
+
+Where bfloat16 is fast, all this is first done in it. A swap keeps that verdict only if no rounding
+could have led to the other one, at this stage or at an earlier one.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from more_itertools import chunked, constrained_batches, map_reduce
 
 from textattack_bff.space.filters.base import BatchedFilter
 from textattack_bff.space.filters.models import LANGUAGE_MODEL, load_language_model, model_identity
+from textattack_bff.space.filters.precision import has_fast_bfloat16
 from textattack_bff.space.filters.token_trees import (
     Branch,
     Tree,
@@ -48,8 +53,41 @@ SHARED_WINDOW_STRIDE = 32
 SHARED_WINDOW_MARGIN = 3.0
 """The nats by which a window up to half a stride away may mislead."""
 
+ROUGH_MARGIN = 0.15
+"""The most nats by which bfloat16 is taken to miss, times the root of the tokens scored."""
+
+_WORST_MEAN_LOSS = 12.0
+"""The most nats a token for a stretch left unscored. English costs 4, and a blind guess 10.8."""
+_LONG_TRUNK = 100
+_FEW_BRANCHES = 16
+_FEW_TOKENS = 48
+"""Running the model at all takes about as long as this many tokens do."""
 _MAX_BRANCHES = 128
 _MAX_TOKENS_IN_FLIGHT = 2500
+
+
+@dataclass
+class _Case:
+    """One swap on its way to a verdict."""
+
+    swap: Swap
+    possible: set[bool] = field(default_factory=set)
+    """The verdicts that the exact computation may have reached by now."""
+    is_closed: bool = False
+    """Whether it has surely reached one, or may have reached either."""
+
+    @property
+    def verdict(self) -> bool | None:
+        return True in self.possible if self.is_closed and len(self.possible) == 1 else None
+
+    def weigh(self, slack: float, error: float, accept: float, refuse: float) -> None:
+        """Takes in one stage's slack, which may be off by `error`."""
+        if slack + error >= accept:
+            self.possible.add(True)
+        if slack - error < -refuse:
+            self.possible.add(False)
+        is_clear = slack - error >= accept or slack + error < -refuse
+        self.is_closed = is_clear or len(self.possible) > 1
 
 
 @dataclass(frozen=True)
@@ -67,8 +105,17 @@ class PerplexityFilter(BatchedFilter):
 
     def _accepts_batch(self, swaps: Sequence[Swap]) -> list[bool]:
         verdicts: dict[int, bool] = {}
+        if has_fast_bfloat16(load_language_model(self.model)[0].device):
+            verdicts = self._verdicts(dict(enumerate(swaps)), rough=True)
+        doubtful = {key: swap for key, swap in enumerate(swaps) if key not in verdicts}
+        verdicts |= self._verdicts(doubtful, rough=False)
+        return [verdicts[key] for key in range(len(swaps))]
+
+    def _verdicts(self, swaps: dict[int, Swap], rough: bool) -> dict[int, bool]:
+        """Returns the verdicts that are beyond doubt in this precision."""
+        cases = {key: _Case(swap) for key, swap in swaps.items()}
         for first_word_of in (self._shared_start, self._own_start):
-            waiting = {key: swap for key, swap in enumerate(swaps) if key not in verdicts}
+            waiting = {key: swap for key, swap in swaps.items() if not cases[key].is_closed}
             starts = {key: first_word_of(swap) for key, swap in waiting.items()}
             for batch in constrained_batches(
                 self._trees(waiting, starts),
@@ -76,8 +123,8 @@ class PerplexityFilter(BatchedFilter):
                 get_len=lambda tree: len(tree.trunk) + 4 * len(tree.branches),
                 strict=False,
             ):
-                verdicts |= self._settle(batch, waiting, starts)
-        return [verdicts[key] for key in range(len(swaps))]
+                self._settle(batch, cases, starts, rough)
+        return {key: case.verdict for key, case in cases.items() if case.verdict is not None}
 
     def _own_start(self, swap: Swap) -> int:
         return swap.text.window_start(swap.start, self.window)
@@ -109,52 +156,69 @@ class PerplexityFilter(BatchedFilter):
                     yield tree
 
     def _settle(
-        self, trees: Sequence[Tree], swaps: dict[int, Swap], starts: dict[int, int]
-    ) -> dict[int, bool]:
-        """Returns the verdicts that these trees give.
-
-        A near case in a borrowed window gets none.
-        """
-        scorer = TreeScorer(load_language_model(self.model)[0])
-        scorer.start(trees)
-        borrowed = self._borrowed_lengths(trees, swaps, starts)
-        verdicts = {}
+        self, trees: Sequence[Tree], cases: dict[int, _Case], starts: dict[int, int], rough: bool
+    ) -> None:
+        """Closes the cases of these trees, but for the near ones in a borrowed window."""
+        scorer = _scorer(load_language_model(self.model)[0], rough)
+        borrowed = self._borrowed_lengths(trees, cases, starts)
         for stage in _stages():
-            scorer.advance(trees, stage.lookahead)
+            left = sum(len(b.tokens) - b.scored for tree in trees for b in tree.branches)
+            for tree in trees:
+                tree.is_partial = rough and stage in STAGES[:3] and _is_sparse(tree)
+            scorer.advance(trees, stage.lookahead + (_FEW_TOKENS if left <= _FEW_TOKENS else 0))
             for tree in trees:
                 near = []
                 for branch in tree.branches:
-                    slack = self._slack(tree, branch, borrowed.get(branch.key))
-                    accept, refuse = stage[1:] if branch.unscored else (0.0, 0.0)
+                    stop = branch.stop(stage.lookahead)
+                    has_more = stop < len(branch.tokens)
+                    accept, refuse = stage[1:] if has_more else (0.0, 0.0)
                     margin = SHARED_WINDOW_MARGIN if branch.key in borrowed else 0.0
-                    if slack >= math.hypot(accept, margin) or -slack > math.hypot(refuse, margin):
-                        verdicts[branch.key] = slack >= 0
-                    elif branch.unscored and (not margin or stage in STAGES[:4]):
+                    case = cases[branch.key]
+                    slack, error = self._slack(tree, branch, stop, borrowed.get(branch.key))
+                    error += ROUGH_MARGIN * math.sqrt(stop - branch.fork) if rough else 0.0
+                    case.weigh(slack, error, math.hypot(accept, margin), math.hypot(refuse, margin))
+                    if not case.is_closed and has_more and (not margin or stage in STAGES[:4]):
                         near.append(branch)
                 tree.branches = near
                 if not near:
                     tree.memory.clear()
             if not any(tree.branches for tree in trees):
                 break
-        return verdicts
 
     def _borrowed_lengths(
-        self, trees: Sequence[Tree], swaps: dict[int, Swap], starts: dict[int, int]
+        self, trees: Sequence[Tree], cases: dict[int, _Case], starts: dict[int, int]
     ) -> dict[int, int]:
         """Returns, for each swap screened in another window, the tokens in its own window."""
         keys = [branch.key for tree in trees for branch in tree.branches]
-        keys = [key for key in keys if starts[key] != self._own_start(swaps[key])]
+        keys = [key for key in keys if starts[key] != self._own_start(cases[key].swap)]
         if not keys:
             return {}
-        windows = self._tokens([swaps[key].window(self.window).original for key in keys])
+        windows = self._tokens([cases[key].swap.window(self.window).original for key in keys])
         return {key: len(tokens) - 1 for key, tokens in zip(keys, windows, strict=True)}
 
-    def _slack(self, tree: Tree, branch: Branch, length: int | None) -> float:
-        """Returns the nats that the swapped window could still lose and pass."""
+    def _slack(
+        self, tree: Tree, branch: Branch, stop: int, length: int | None
+    ) -> tuple[float, float]:
+        """Returns the nats that the swapped window could still lose and pass.
+
+        The second figure is how far the trunk's unscored tokens could move the first.
+        """
         predicted = len(tree.trunk) - 1
         extra = len(branch.tokens) - len(tree.trunk)
         allowed = -math.log(self.min_ratio) * ((length or predicted) + extra)
-        return allowed + extra * sum(tree.losses) / predicted - tree.added_loss(branch)
+        unknown = (predicted - len(tree.losses)) * _WORST_MEAN_LOSS / 2
+        for_extra = extra * (sum(tree.losses.values()) + unknown) / predicted
+        return allowed + for_extra - tree.added_loss(branch, stop), abs(extra) * unknown / predicted
+
+
+def _is_sparse(tree: Tree) -> bool:
+    """Returns whether most of a window matters only through its mean loss, and that but little."""
+    return len(tree.trunk) >= _LONG_TRUNK and len(tree.branches) <= _FEW_BRANCHES
+
+
+@lru_cache(maxsize=2)
+def _scorer(model: Any, rough: bool) -> TreeScorer:
+    return TreeScorer(model, rough)
 
 
 def _stages() -> Iterator[Stage]:
