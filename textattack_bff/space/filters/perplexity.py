@@ -4,8 +4,8 @@ Nearly all that a swap adds to the loss falls on itself and the next few tokens.
 scored a few tokens at a time and settled as soon as it lies clearly on one side of the threshold.
 Only the near cases are scored to the end of their window.
 
-Where bfloat16 is fast, all this is first done in it. A swap keeps that verdict only if no rounding
-could have led to the other one, at this stage or at an earlier one.
+Where bfloat16 is fast, a long text's swaps are first scored in it. That verdict stands only if no
+rounding could have led to the other one, at this stage or at an earlier one.
 """
 
 import math
@@ -53,9 +53,11 @@ SHARED_WINDOW_STRIDE = 32
 SHARED_WINDOW_MARGIN = 3.0
 """The nats by which a window up to half a stride away may mislead."""
 
-ROUGH_MARGIN = 0.15
+ROUGH_MARGIN = 0.25
 """The most nats by which bfloat16 is taken to miss, times the root of the tokens scored."""
 
+_ROUGH_WORDS = 60
+"""In a shorter text, so many swaps lie within that margin that bfloat16 saves nothing."""
 _WORST_MEAN_LOSS = 12.0
 """The most nats a token for a stretch left unscored. English costs 4, and a blind guess 10.8."""
 _LONG_TRUNK = 100
@@ -105,8 +107,11 @@ class PerplexityFilter(BatchedFilter):
 
     def _accepts_batch(self, swaps: Sequence[Swap]) -> list[bool]:
         verdicts: dict[int, bool] = {}
-        if has_fast_bfloat16(load_language_model(self.model)[0].device):
-            verdicts = self._verdicts(dict(enumerate(swaps)), rough=True)
+        device = load_language_model(self.model)[0].device
+        # The margin is known only for the default model.
+        if self.model == LANGUAGE_MODEL and has_fast_bfloat16(device):
+            long = {key: swap for key, swap in enumerate(swaps) if len(swap.text) >= _ROUGH_WORDS}
+            verdicts = self._verdicts(long, rough=True)
         doubtful = {key: swap for key, swap in enumerate(swaps) if key not in verdicts}
         verdicts |= self._verdicts(doubtful, rough=False)
         return [verdicts[key] for key in range(len(swaps))]
@@ -162,9 +167,10 @@ class PerplexityFilter(BatchedFilter):
         scorer = _scorer(load_language_model(self.model)[0], rough)
         borrowed = self._borrowed_lengths(trees, cases, starts)
         for stage in _stages():
-            left = sum(len(b.tokens) - b.scored for tree in trees for b in tree.branches)
             for tree in trees:
                 tree.is_partial = rough and stage in STAGES[:3] and _is_sparse(tree)
+            # A few last tokens are all scored at once, and the later stages need no pass.
+            left = sum(branch.unscored for tree in trees for branch in tree.branches)
             scorer.advance(trees, stage.lookahead + (_FEW_TOKENS if left <= _FEW_TOKENS else 0))
             for tree in trees:
                 near = []

@@ -48,6 +48,10 @@ class Branch:
     def scored(self) -> int:
         return self.fork + len(self.losses)
 
+    @property
+    def unscored(self) -> int:
+        return len(self.tokens) - self.scored
+
     def stop(self, lookahead: int) -> int:
         """Returns the end of the tokens up to `lookahead` past the edit."""
         return min(len(self.tokens), self.rejoin + lookahead)
