@@ -13,7 +13,7 @@ import torch
 from torch.nn import Linear, Module
 
 from textattack_bff.errors import InputError
-from textattack_bff.onednn import OneDnnForward
+from textattack_bff.onednn import OneDnnForward, has_fast_onednn
 
 logger = logging.getLogger(__name__)
 
@@ -147,9 +147,7 @@ def try_onednn(
     takes twice as long there. `small_layers` takes along those that gain no speed, so that every
     product rounds alike in any batch.
     """
-    if not torch.backends.mkldnn.is_available():
-        return False
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+    if not has_fast_onednn(torch.device("cpu")):
         return False
     least = 1 if small_layers else _LEAST_WEIGHTS
     layers = [layer for layer in modules if type(layer) is Linear and _gains(layer, least)]

@@ -1,7 +1,8 @@
 """A linear layer's products through oneDNN, with its weights packed once.
 
 oneDNN sums each row's products in one order, whatever other rows are there. So a text's answer
-does not depend on its batch, even in its last digit.
+does not depend on its batch, even in its last digit. A rough product is in bfloat16, at twice the
+speed. It may guide a search, or settle what lies further from a threshold than its rounding.
 """
 
 from collections.abc import Iterator, Mapping
@@ -30,8 +31,54 @@ def rough_products(wanted: bool = True) -> Iterator[None]:
         _rough.reset(token)
 
 
+def has_fast_onednn(device: torch.device) -> bool:
+    """Returns whether the device is a processor on which oneDNN beats torch's own products."""
+    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return device.type == "cpu" and is_wide and torch.backends.mkldnn.is_available()
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    return has_fast_onednn(device) and bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def gain_from_bfloat16(layer: Linear) -> bool:
-    return layer.weight.numel() >= _LEAST_ROUGH_WEIGHTS and torch.cpu._is_avx512_bf16_supported()
+    return layer.weight.numel() >= _LEAST_ROUGH_WEIGHTS and has_fast_bfloat16(layer.weight.device)
+
+
+def _packed(weight: torch.Tensor) -> torch.Tensor:
+    packed: torch.Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return packed
+
+
+def _product(
+    rows: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, gelu: str | None
+) -> torch.Tensor:
+    """`gelu` is torch's name for the approximation of a GELU that follows, if one does."""
+    output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
+        rows, weight, bias, "gelu" if gelu else "none", [], gelu or ""
+    )
+    return output
+
+
+class Dense:
+    """A linear layer whose weights never change, and the GELU that may follow it, on any device.
+
+    A rough one holds a copy of the weights, and answers in bfloat16.
+    """
+
+    def __init__(
+        self, weight: torch.Tensor, bias: torch.Tensor | None, rough: bool, gelu: str | None = None
+    ) -> None:
+        self._weight, self._bias, self._gelu = weight.detach(), bias, gelu
+        self._uses_onednn = has_fast_onednn(weight.device)
+        if rough:
+            self._weight = _packed(self._weight.bfloat16().contiguous())
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        if self._uses_onednn:
+            return _product(rows.to(self._weight.dtype), self._weight, self._bias, self._gelu)
+        product = functional.linear(rows, self._weight, self._bias)
+        return functional.gelu(product, approximate=self._gelu) if self._gelu else product
 
 
 class OneDnnForward:
@@ -78,10 +125,7 @@ class OneDnnForward:
         rows = (torch.stack([states, states]) if is_single else states).detach().to(dtype)
         bias = self._parameters["bias"]
         bias = None if back or bias is None else bias.detach().to(dtype)
-        activation, approximation = ("gelu", "none") if gelu else ("none", "")
-        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows, self._weights(dtype, back), bias, activation, [], approximation
-        )
+        output = _product(rows, self._weights(dtype, back), bias, "none" if gelu else None)
         return output[0] if is_single else output
 
     def _weights(self, dtype: torch.dtype, back: bool) -> torch.Tensor:
@@ -92,8 +136,7 @@ class OneDnnForward:
         weight: torch.Tensor = self._parameters["weight"].detach().to(dtype)
         weight = weight.T if back else weight
         if self._keeps_packed:
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-            self._packed[dtype, back] = weight
+            weight = self._packed[dtype, back] = _packed(weight)
         return weight
 
     def _forget_stale_copies(self) -> None:

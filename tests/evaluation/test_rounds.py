@@ -242,7 +242,9 @@ def test_the_command_says_how_to_go_on(
     assert ended.value.code == code
     printed = capsys.readouterr().out
     assert "(incomplete run)" in printed
-    assert f"run the same command with --output-dir {tmp_path / 'run'}" in printed
+    advice, command_line = printed.split("What to do next:\n")[1].splitlines()[:2]
+    assert advice.startswith("1. Finish this run")
+    assert command_line.endswith(f"--output-dir {tmp_path / 'run'}")
     assert {"summary.json", "examples.jsonl", "report.html"} <= set(os.listdir(tmp_path / "run"))
 
 
@@ -350,6 +352,8 @@ def test_a_folder_that_release_0_1_0_wrote_opens_whole(run, tmp_path, lines_lost
     # Nobody has vouched for this function, so its survivors were attacked again.
     for old, new in zip(released[:-1], records[:-1], strict=True):
         del old["replaceable_words"]
+        for swap in new["swaps"]:
+            swap.pop("kind", None)
         assert old["status"] in ("proven", "unbroken") or old == {name: new[name] for name in old}
     assert summary["complete"]
     grown = run(model, rows, query_budget=200)[1]

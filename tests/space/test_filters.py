@@ -6,9 +6,10 @@ import plain
 import pytest
 import torch
 
+from textattack_bff import onednn
 from textattack_bff.devices import default_device
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.filters import models, perplexity, precision, similarity
+from textattack_bff.space.filters import models, perplexity, similarity
 from textattack_bff.space.filters.perplexity import PerplexityFilter
 from textattack_bff.space.filters.rough_encoder import load_rough_encoder
 from textattack_bff.space.filters.similarity import SimilarityFilter
@@ -44,7 +45,7 @@ def swaps_in(text):
 
 
 needs_bfloat16 = pytest.mark.skipif(
-    not precision.has_fast_bfloat16(default_device()), reason="needs a processor with bfloat16"
+    not onednn.has_fast_bfloat16(default_device()), reason="needs a processor with bfloat16"
 )
 
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 from more_itertools import chunked, constrained_batches, map_reduce
 
+from textattack_bff.onednn import has_fast_bfloat16
 from textattack_bff.space.filters.base import BatchedFilter
 from textattack_bff.space.filters.models import LANGUAGE_MODEL, load_language_model, model_identity
-from textattack_bff.space.filters.precision import has_fast_bfloat16
 from textattack_bff.space.filters.token_trees import (
     Branch,
     Tree,

@@ -9,9 +9,9 @@ import torch
 from more_itertools import constrained_batches
 from torch.nn import functional
 
+from textattack_bff.onednn import Dense
 from textattack_bff.space.filters import DEFAULT_ENCODER
 from textattack_bff.space.filters.models import load_sentence_transformer
-from textattack_bff.space.filters.precision import Dense
 
 _TOKENS_AT_ONCE = 512
 """The states of more would not stay in the processor's cache."""

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from textattack_bff.onednn import has_fast_bfloat16
 from textattack_bff.space.filters import DEFAULT_ENCODER
 from textattack_bff.space.filters.base import BatchedFilter, before_and_after
 from textattack_bff.space.filters.models import (
@@ -15,7 +16,6 @@ from textattack_bff.space.filters.models import (
     load_sentence_transformer,
     model_identity,
 )
-from textattack_bff.space.filters.precision import has_fast_bfloat16
 from textattack_bff.space.filters.rough_encoder import load_rough_encoder
 from textattack_bff.text.words import Swap
 

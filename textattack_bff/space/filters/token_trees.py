@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from textattack_bff.space.filters.precision import Dense
+from textattack_bff.onednn import Dense
 
 _TRUNK = -1
 _OUTPUT_ROWS = 256
