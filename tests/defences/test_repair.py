@@ -46,6 +46,7 @@ REPAIRS = {
     "a very*dull story/ indeed": "a very dull story indeed",
     "an/odd film in_the end": "an odd film in the end",
     "its one reeeeming part is s per#or": "its one redeeming part is superior",
+    "W men are welcome wi/h us": "Women are welcome with us",
     "the directr's cut": "the director's cut",
     "  Terible!\n\t(TERIBLE,  terible…) ": "  Terrible!\n\t(TERRIBLE,  terrible…) ",
     "You Are A Stuipd Idoit": "You Are A Stupid Idiot",

@@ -29,6 +29,7 @@ UNUSUAL_MARKS = regex.compile(
                 (?<!['’—–…-]) {_BEFORE} {_AFTER}
               | (?<=-) {_IN_A_PAIR}
               | (?<=[.!;:]) {_BEFORE} (?=[ ]\p{{Ll}})
+              | (?<=[,;:]) {_BEFORE} (?=[.!?])
               | (?<![.,;:!?"”“’»)\]}}>—–…]) {_BEFORE} {_AT_AN_END}
               | (?<!["“„‘«(\[{{<¿¡—–…`]) {_AT_A_START} {_AFTER} )"""
 )

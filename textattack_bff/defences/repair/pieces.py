@@ -173,7 +173,7 @@ class Pieces:
             return 0.0
         around = self.written[max(0, at - 1) : at] + self.written[at + 1 : at + 2]
         if written.isupper():
-            is_acronym = len(written) <= _LONGEST_ACRONYM and not all(map(str.isupper, around))
+            is_acronym = 1 < len(written) <= _LONGEST_ACRONYM and not all(map(str.isupper, around))
             return _ACRONYM if is_acronym else _NAME / 2
         return _NAME / 2 if self.opens_sentence(at) else _NAME
 

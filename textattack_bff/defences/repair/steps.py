@@ -16,7 +16,7 @@ from textattack_bff.defences.repair.vocabulary import Vocabulary
 from textattack_bff.text.words import folded
 
 _NUMBER = regex.compile(r"\d+|\d\d+\p{L}")
-_ABBREVIATION = regex.compile(r"\w[./&-]\w|\w\w/[hsl]")
+_ABBREVIATION = regex.compile(r"\w[./&-]\w|(?i:[kmg][bgm]|ft|mi|ml)/[hsl]")
 """Matches "e.g", "P&L" and "km/h"."""
 _CONTEXT_WORDS = 2
 _CONTEXT_REACH = 3.0
