@@ -136,3 +136,9 @@ def test_a_text_that_the_service_refuses_is_untested_and_another_limit_is_anothe
     assert read_jsonl(tmp_path / "examples.jsonl")[-1]["untested_because"] == "too_long"
     with pytest.raises(InputError, match=r"differs in its .*max input length"):
         guarded(rows=rows, space="typos", output_dir=tmp_path)
+
+
+def test_comparing_the_standard_attacks_includes_the_one_that_leads_in_a_wide_space():
+    summary = guarded(space=["characters", "typos"], compare=True, query_budget=9)
+    assert summary["spaces"]["characters"]["attacks"]["word-first"]["attacked"] == 2
+    assert "word-first" not in summary["spaces"]["typos"]["attacks"]

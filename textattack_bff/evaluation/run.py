@@ -156,6 +156,7 @@ class Run:
             model_name=victim.name,
             max_length=victim.reading.max_length,
             labels_only=victim.labels_only,
+            has_gradients=victim.gradients is not None,
             data_set=self._rows_digest,
             label_names=self.task.label_names,
             preset=plan.preset,

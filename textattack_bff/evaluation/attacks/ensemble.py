@@ -179,7 +179,9 @@ class Ensemble:
             if not self._is_listed_round(number):
                 last = len(self.rounds) - 1 if plan.listed and not trial.settled else None
                 return last if following is None else following
-        for name in plan.listed:
+        # No plan lists this search, so that stored runs in other spaces go on as they are.
+        leads = plan.preset == "standard" and plan.listed and trial.searched.is_wide
+        for name in (*plan.listed, *(["word-first"] if leads else [])):
             if trial.settled and not plan.compare:
                 break
             passed_over = name == "exhaustive" and len(plan.attacks) > 1

@@ -67,8 +67,8 @@ def _class_keys(a: Setup, b: Setup) -> tuple[Sequence[object], Sequence[object]]
 
 
 def used_gradients(summary: Summary) -> bool:
-    attacks = summary.figures.attacks
-    return "gradient" in attacks and attacks["gradient"].attacked > 0
+    ran = {name for name, figures in summary.figures.attacks.items() if figures.attacked}
+    return "gradient" in ran or ("word-first" in ran and summary.setup.has_gradients)
 
 
 def _differing(name: str, in_a: object, in_b: object) -> Iterator[str]:

@@ -63,6 +63,7 @@ class Setup:
     model_name: str | None = None
     max_length: int | None = None
     labels_only: bool = False
+    has_gradients: bool = False
     data_set: str
     label_names: list[str]
     preset: str | None
