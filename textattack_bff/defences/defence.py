@@ -108,13 +108,18 @@ class Defence:
         most = MOST_REPAIRS if self.reads_any else 1
         try:
             repairs = [self._repairs(part, most) for part in cleaned]
+            # Cleaning reads "ha5te" as "haste", and the repair would find "hate" in it.
+            is_reread = self.reads_any and cleaned != list(columns)
+            uncleaned = [[self._repairs(part, 1)[0] for part in columns]] if is_reread else []
         except TooManyDoubtfulWordsError:
             return ()
         ranked = [
             [options[rank if rank < len(options) else 0] for options in repairs]
             for rank in range(max(map(len, repairs)))
         ]
-        readings = [ranked[0], columns, cleaned, *ranked[1:]] if self.reads_any else ranked
+        readings = (
+            [ranked[0], columns, cleaned, *ranked[1:], *uncleaned] if self.reads_any else ranked
+        )
         return tuple(dict.fromkeys(_shaped_like(text, reading) for reading in readings))
 
     def wholes(self, text: Input, readings: Sequence[Input]) -> Iterator[Part]:

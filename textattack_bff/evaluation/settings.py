@@ -34,6 +34,9 @@ from textattack_bff.victim.kinds import victim_of
 logger = logging.getLogger(__name__)
 
 
+_PARTS_OF_A_QUERY = 10
+"""A guard's shield sends several readings and windows of each text. A run may send so many."""
+
 Shielding = bool | str | os.PathLike[str]
 """A saved shield's folder, or whether a default one stands in front of the model."""
 
@@ -115,6 +118,8 @@ class Settings:
         most = most_queries(
             self.plan, list(self.spaces.options.values()), self.selection, len(source)
         )
+        if self.goal.detect is not None and victim.defence_identity()["shield"]:
+            most *= _PARTS_OF_A_QUERY
         folder = RunFolder(path)
         with ExitStack() as stack:
             # The lock comes before any query, since a second run would pay for each one again.

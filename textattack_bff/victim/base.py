@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from more_itertools import chunked
 
-from textattack_bff.defences.flags import SMALLEST_PROBABILITY as SMALLEST_PROBABILITY
+from textattack_bff.defences.flags import SMALLEST_PROBABILITY
 from textattack_bff.devices import is_placed
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError

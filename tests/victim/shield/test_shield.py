@@ -290,3 +290,8 @@ def test_a_bad_file_gets_one_line(edit, message, tmp_path):
 def test_a_folder_with_no_shield_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no saved shield"):
         Shield.load(tmp_path)
+
+
+def test_a_guard_also_repairs_what_cleaning_would_read_as_another_word():
+    shield = Shield(lambda texts: ["rude" if "hate" in t else "fine" for t in texts], "rude")
+    assert shield.explain("I ha5te all of them").reading == "I hate all of them"

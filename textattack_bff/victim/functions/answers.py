@@ -7,10 +7,9 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-import torch
 
+from textattack_bff.defences.flags import SMALLEST_PROBABILITY
 from textattack_bff.errors import InputError
-from textattack_bff.victim.base import SMALLEST_PROBABILITY
 from textattack_bff.victim.foreign import is_a
 from textattack_bff.victim.functions.label_sets import LabelSet
 
@@ -50,15 +49,20 @@ def read_rows(answer: Any, texts: int) -> list[TextAnswer]:
     return rows
 
 
+def _is_array(value: object) -> bool:
+    """A shield reads a plain function's answers here too, and must not import torch."""
+    return isinstance(value, np.generic | np.ndarray) or is_a(value, "torch.Tensor")
+
+
 def _listed(values: Any) -> list[Any]:
     if isinstance(values, str | Mapping):
         raise TypeError
-    return list(values.tolist() if isinstance(values, torch.Tensor | np.ndarray) else values)
+    return list(values.tolist() if _is_array(values) else values)
 
 
 def read_row(answer: Any) -> TextAnswer:
     """Raises TypeError, ValueError or KeyError for what is no row."""
-    if isinstance(answer, np.generic | np.ndarray | torch.Tensor):
+    if _is_array(answer):
         answer = answer.tolist()
     if answer is None or (isinstance(answer, float) and math.isnan(answer)):
         return None
