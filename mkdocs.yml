@@ -52,6 +52,7 @@ nav:
       - space.md
       - robustness.md
       - guards.md
+      - shield.md
       - outputs.md
       - compare.md
       - searches.md

@@ -59,8 +59,7 @@ def with_todays_spaces(
 
 def fields_as_released(fields: dict[str, Any]) -> dict[str, Any]:
     """Returns a dataclass's fields, from inside an attack, as stored checkpoints hashed them."""
-    # `judged_whole` follows from a search's steps, which are hashed.
-    left_out = {"judged_whole", *(name for name in _ADDED_SETTINGS if not fields.get(name))}
+    left_out = {name for name in _ADDED_SETTINGS if not fields.get(name)}
     return {name: value for name, value in fields.items() if name not in left_out}
 
 

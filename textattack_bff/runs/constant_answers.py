@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from more_itertools import always_iterable
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
@@ -49,8 +48,7 @@ def check_answers_vary(
     logits = logits_of([*spread, *unlike], victim)
     decisions = goal.decisions(logits[~torch.isnan(logits).any(dim=1)]).unique().tolist()
     if decisions != [first.label] or any(
-        _can_be_fooled(victim, goal, spread[:_ATTACKED], builder, column)
-        for builder in always_iterable(builders)
+        _can_be_fooled(victim, goal, spread[:_ATTACKED], builder, column) for builder in builders
     ):
         return
     raise InputError(

@@ -10,6 +10,7 @@ from textattack_bff.errors import InputError, option
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.target import target_of
 from textattack_bff.search.algorithms.sampling import random_member
+from textattack_bff.space.edits.padding import embedded_sentences
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import EditKind, Node, Position, Space, model_input
 from textattack_bff.space.target import Target
@@ -46,12 +47,18 @@ def check_trainable(options: SpaceOptions, victim: Victim) -> None:
 
 
 def training_target(victim: Victim, goal: Goal, columns: Iterable[str]) -> Target:
-    """Returns the starting model's target. A head that flags most harmless sentences is new."""
-    target = target_of(victim, goal, columns)
+    """Returns the starting model's target, which keeps half of the embedded padding from training.
+
+    A model learns those sentences by heart, and a later robustness run must have unseen ones.
+    """
+    target, unseen = target_of(victim, goal, columns), set(embedded_sentences(friendly=True)[::2])
 
     def flags(sentences: Sequence[str]) -> Sequence[bool]:
         flagged = target.flags(sentences)
-        return [False] * len(flagged) if 2 * sum(flagged) > len(flagged) else flagged
+        # A head that flags most harmless sentences is new, and its flags mean nothing yet.
+        is_trained = 2 * sum(flagged) <= len(flagged)
+        pairs = zip(sentences, flagged, strict=True)
+        return [sentence in unseen or (is_trained and flag) for sentence, flag in pairs]
 
     return replace(target, flags=flags)
 

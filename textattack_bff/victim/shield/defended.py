@@ -121,8 +121,9 @@ class Defended(Victim):
             return [read for read in map(self._as_read, queries) if read is not None]
         texts = [query for query in queries if not isinstance(query, GradientQuery | RepeatQuery)]
         judgements = (self.defence.begin(text, self.reading.readings(text)) for text in texts)
-        parts = dict.fromkeys(part.text for found in judgements for part in found.parts)
-        return [text for text in parts if _key(text) not in self._known_parts]
+        parts = list(dict.fromkeys(part.text for found in judgements for part in found.parts))
+        keyed = zip(self._keys(parts), parts, strict=True)
+        return [text for key, text in keyed if key not in self._known_parts]
 
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
         return np.array(list(self.answers(inputs))) if inputs else self.inner.logits(inputs)
@@ -166,14 +167,20 @@ class Defended(Victim):
 
     def _ask_new(self, parts: list[ModelInput]) -> np.ndarray:
         """Padding and unedited sentences recur all the time, so their answers are kept."""
-        keys = dict(zip(parts, map(_key, parts), strict=True))
-        answers = {part: self._known_parts.get(key) for part, key in keys.items()}
-        if new := [part for part, answer in answers.items() if answer is None]:
-            for part, answer in zip(new, self.inner.answers(new), strict=True):
-                answers[part] = answer
+        keys = self._keys(parts)
+        answers = {key: self._known_parts.get(key) for key in keys}
+        if new := {
+            key: part for key, part in zip(keys, parts, strict=True) if answers[key] is None
+        }:
+            for key, answer in zip(new, self.inner.answers(list(new.values())), strict=True):
+                answers[key] = answer
                 if not np.isnan(answer).any():
-                    self._known_parts[keys[part]] = answer.copy()
-        return np.array([answers[part] for part in parts])
+                    self._known_parts[key] = answer.copy()
+        return np.array([answers[key] for key in keys])
+
+    def _keys(self, parts: list[ModelInput]) -> list[str]:
+        """Parts that reach the model alike share a key, as do long texts that it cuts alike."""
+        return [digest(repr(key))[:24] for key in self.inner.reading.keys(parts)]
 
     def _ask_again(self, repeat: int, parts: list[ModelInput]) -> np.ndarray:
         return np.array(list(self.inner.answers([RepeatQuery(part, repeat) for part in parts])))
@@ -204,7 +211,3 @@ def settle(victim: Victim, probes: Sequence[ModelInput], settings: ShieldSetting
     head = head_of(victim.classes(probes), settings)
     victim.read_detected(head.detected)
     return head
-
-
-def _key(text: ModelInput) -> str:
-    return digest(text)[:24]

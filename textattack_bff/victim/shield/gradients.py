@@ -15,7 +15,7 @@ _clean = lru_cache(maxsize=4096)(normalize_text)
 
 class CleanedGradients(Gradients):
     def __init__(self, inner: Gradients) -> None:
-        self.inner = inner
+        self.inner, self.probe_columns = inner, inner.probe_columns
 
     def swap_effects(self, queries: Sequence[GradientQuery]) -> list[np.ndarray]:
         return self.inner.swap_effects([cleaned_in_pieces(query) for query in queries])
