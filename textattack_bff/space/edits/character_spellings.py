@@ -31,7 +31,7 @@ DRAWN = 200
 _SHORTEST_WORD = 3
 _SHORTEST_WITH_A_LOSS = 4
 """A shorter word cannot be told once one of its letters is gone."""
-_SHORTEST_WITH_A_LARGE_LOSS = 7
+SHORTEST_WITH_A_LARGE_LOSS = 7
 """Nor can a shorter one without its first letter, as in "adly", or two others, as in "b**t"."""
 _SHORTEST_WITH_TWO_EDITS = 8
 _MOST_PLACES = 48
@@ -97,7 +97,7 @@ def _single_edits(letters: Sequence[str]) -> dict[str, Iterator[str]]:
     if size < _SHORTEST_WITH_A_LOSS:
         return kinds
     inner = [at for at in places if 0 < at < size - 1]
-    is_long = size >= _SHORTEST_WITH_A_LARGE_LOSS
+    is_long = size >= SHORTEST_WITH_A_LARGE_LOSS
     losable = [at for at in places if at or is_long]
     pairs = [at for at in inner if is_long and at + 1 in inner]
     return kinds | {

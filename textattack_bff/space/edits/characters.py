@@ -11,7 +11,12 @@ import regex
 from more_itertools import interleave_longest, take, unique_everseen
 
 from textattack_bff.space.edits import character_spellings
-from textattack_bff.space.edits.character_spellings import DRAWN, readable_spellings, respellings
+from textattack_bff.space.edits.character_spellings import (
+    DRAWN,
+    SHORTEST_WITH_A_LARGE_LOSS,
+    readable_spellings,
+    respellings,
+)
 from textattack_bff.space.edits.disguise import Disguises
 from textattack_bff.space.edits.respelling import (
     LETTERS,
@@ -129,7 +134,8 @@ class WordOptions(Sequence[str]):
         """Yields edits of letters alone, each with a disguise over it."""
         rng = random.Random(self.word)
         for run in changeable_runs(self.word, self.language):
-            edited = (new for new in readable_spellings(run[0], self.language) if _is_plain(new))
+            spellings = readable_spellings(run[0], self.language)
+            edited = (new for new in spellings if _may_be_disguised(new, run[0]))
             for spelling in islice(edited, DRAWN):
                 letters = graphemes(spelling)
                 disguises = take(_DISGUISES_OF_AN_EDIT, Disguises().respellings(letters))
@@ -138,8 +144,10 @@ class WordOptions(Sequence[str]):
                     yield in_place_of(run, disguise)
 
 
-def _is_plain(spelling: str) -> bool:
-    return bool(LETTERS.fullmatch(spelling))
+def _may_be_disguised(spelling: str, original: str) -> bool:
+    """A short word that has lost a letter cannot be read through a disguise, as "5ibly" cannot."""
+    keeps_enough = len(spelling) > len(original) or len(original) >= SHORTEST_WITH_A_LARGE_LOSS
+    return keeps_enough and bool(LETTERS.fullmatch(spelling))
 
 
 @lru_cache(maxsize=16384)
