@@ -139,8 +139,11 @@ def run_command(command, parser, readers_folder):
         # A command that names a stock transformation has none of our spaces.
         if "synonyms" in options and "--transformation" not in arguments:
             arguments += ["--space-store", readers_folder / "spaces.sqlite"]
-            # The paper's dictionary would be downloaded.
-            if "--synonyms" not in arguments:
+            # The paper's dictionary would be downloaded. To name another implies its space.
+            has_default_spaces = arguments[0] == "robustness" and not (
+                {"--space", "--space-filters", "paper"}.intersection(arguments)
+            )
+            if "--synonyms" not in arguments and not has_default_spaces:
                 arguments += ["--synonyms", "wordnet"]
         try:
             command(*arguments)

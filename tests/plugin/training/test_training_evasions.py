@@ -7,6 +7,11 @@ from toys import tiny_bert
 from training_tools import ROWS, interrupt, make_trainer, same, watch, weights
 
 import textattack_bff as bff
+from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.options import SpaceOptions
+from textattack_bff.training.methods.trainable_edits import training_target
+from textattack_bff.victim.kinds import victim_of
 
 TRAINERS = [
     bff.OnlineAugmentTrainer,
@@ -102,3 +107,14 @@ def test_a_space_that_would_teach_guessing_is_refused(
     data = "--dataset-from-file", data_file, "--eval-from-file", data_file
     flags = "--model", model_folder, *data, "--output-dir", tmp_path / "run"
     assert remedy in refusal("train", *flags, "--attack", *attack)
+
+
+def test_training_leaves_some_padding_for_a_later_run_to_measure_with():
+    victim, options = victim_of(tiny_bert()), SpaceOptions(space="padding")
+    builder = SpaceBuilder(options, target=training_target(victim, Untargeted(), ["text"]))
+    trained, measured = (
+        set(spaces.space({"text": "a film"}).positions[0].replacements)
+        for spaces in (builder, SpaceBuilder(options))
+    )
+    assert trained < measured
+    assert 0.4 < len(trained) / len(measured) < 0.6

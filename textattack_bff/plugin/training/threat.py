@@ -26,7 +26,7 @@ from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.plugin.training.identity import attack_identity
 from textattack_bff.runs.identity import Identity
 from textattack_bff.space.builder import SpaceBuilder
-from textattack_bff.space.options import CUSTOM
+from textattack_bff.space.options import CUSTOM, SpaceOptions
 from textattack_bff.training.methods.attackers import (
     Attacker,
     Attempt,
@@ -63,6 +63,11 @@ class AttackThreat:
         return (
             goal_function.options if isinstance(goal_function, LogitGoalFunction) else GoalOptions()
         )
+
+    @property
+    def space_options(self) -> SpaceOptions | None:
+        swaps = self._attack.transformation
+        return swaps.options if isinstance(swaps, WordSwapStrict) else None
 
     @property
     def builder(self) -> SpaceBuilder | None:

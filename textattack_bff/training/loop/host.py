@@ -10,6 +10,7 @@ from textattack_bff.goals.base import Goal
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.runs.identity import Identity
 from textattack_bff.space.builder import SpaceBuilder
+from textattack_bff.space.options import SpaceOptions
 from textattack_bff.training.loop.trainee import Inputs
 from textattack_bff.training.methods.attackers import Attacker
 
@@ -35,6 +36,10 @@ class Threat(Protocol):
     @property
     def goal_options(self) -> GoalOptions:
         """The goal that the attack was built with, which a run takes if its settings name none."""
+
+    @property
+    def space_options(self) -> SpaceOptions | None:
+        """The settings of the attack's space, which cost nothing to read, if it is one of ours."""
 
     @property
     def builder(self) -> SpaceBuilder | None:

@@ -45,8 +45,8 @@ class Method:
         if cls.attacks_training_set and not threats:
             raise InputError(f"{cls.name} training needs an attack, such as BFFStrict's")
         for threat in threats if cls.attacks_training_set else ():
-            if threat.builder:
-                check_trainable(threat.builder.options, trainee.victim)
+            if threat.space_options:
+                check_trainable(threat.space_options, trainee.victim)
         if settings.num_clean_epochs and not cls.online and cls is not Method:
             raise InputError(f"{option('num_clean_epochs')} applies only to online augmentation")
 
