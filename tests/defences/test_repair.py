@@ -256,3 +256,9 @@ def test_another_process_reads_alike_and_imports_nothing_heavy(english):
         check=True,
     )
     assert json.loads(printed.stdout) == [english.readings(text, 5) for text in texts]
+
+
+def test_a_run_of_signs_for_letters_and_a_stray_first_mark_are_repaired():
+    repairer = Repairer()
+    assert repairer.readings("what a d!$@ster") == ["what a disaster"]
+    assert repairer.readings("good, /though it is $slow")[0] == "good, though it is slow"

@@ -20,7 +20,7 @@ STRAY_MARKS = regex.compile(
     rf"""(?x) [*~^|+=] (?<=\p{{L}}{{2}}.) {_BEFORE} {_AFTER}
             | [*~^+_./] (?=\p{{Ll}}) (?<!(?={_ALTERNATIVES})\p{{L}}{{2,3}}.) {_IN_A_PAIR}
             | [\#$%&=^|@~/+] (?<=\b\p{{Ll}}{{3,30}}.) {_BEFORE} {_AT_AN_END}
-            | [,;:%&=^|+~] {_AT_A_START} {_AFTER}"""
+            | [,;:%&=^|+~/$!] {_AT_A_START} {_AFTER}"""
 )
 """Matches the marks that have no use where they stand in prose."""
 

@@ -23,7 +23,7 @@ _PIECE = regex.compile(
 )
 _OTHER_APOSTROPHES = str.maketrans("´`", "''")
 _BEFORE_SPLIT_NOT = ("ca", "wo", "ai", "sha")
-_INSIDE_A_WORD = regex.compile(r" |\*{1,8}|(?!--|\.\.)[^\s—–…]{1,2}")
+_INSIDE_A_WORD = regex.compile(r" |\*{1,8}|[!$@]{3,4}|(?!--|\.\.)[^\s—–…]{1,2}")
 _MARK_BEFORE = regex.compile(r"\s(\*{1,3}|[^\s\"“„‘«(\[{<¿¡—–…\p{So}])\Z")
 _MARK_AFTER = regex.compile(r"(\*{1,8}|[^\s.,;:!?\"”“’»)\]}>—–…\p{So}])[.,;:!?]?\s")
 _SENTENCE_END = regex.compile(r"[.!?]\S?\s|\n")
