@@ -37,11 +37,13 @@ def main() -> None:
     parser.add_argument("--classifier", default=DISTILBERT)
     parser.add_argument("--rows", type=int, default=200, help="of each data set, to measure")
     parser.add_argument("--fit-rows", type=int, default=200, help="of each data set, to fit on")
+    parser.add_argument("--data-sets", nargs="+", choices=DATA_SETS, default=list(DATA_SETS))
     args = parser.parse_args()
 
     print("| Texts | Flagged, bare | Default shield | Fitted | Time, classifier | Time, guard |")
     print("|---|---|---|---|---|---|")
-    for name, title in DATA_SETS.items():
+    for name in args.data_sets:
+        title = DATA_SETS[name]
         texts = [max(columns.values(), key=len) for columns in texts_of(args, name)]
         # BoolQ asks several questions about one passage.
         texts = list(dict.fromkeys(texts))
