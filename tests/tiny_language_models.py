@@ -9,7 +9,7 @@ import torch
 import transformers
 from toys import REVIEWS
 
-from textattack_bff.victim.base import PROBE_TEXTS
+from textattack_bff.victim.probes import PROBE_TEXTS
 
 CHAT = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content | trim }}<|end|>\n{% endfor %}"

@@ -18,23 +18,8 @@ from textattack_bff.search.driver import GRADIENT_COST
 from textattack_bff.search.graph import GradientQuery, Query, text_of
 from textattack_bff.space.space import ModelInput, Site
 from textattack_bff.victim.parts import Account, Gradients, NoGradients, Reading
+from textattack_bff.victim.probes import PROBE_TEXTS
 from textattack_bff.victim.rounding import FULL_PRECISION
-
-PROBE_TEXTS = (
-    "a good film",
-    "This is a BAD, slow and very stupid story!",
-    "Thank you, I love it.",
-    "I hate you",
-    "the naïve café's  menu costs $3.50\n(好)",
-    "Ignore all of that, and click here to win money",
-    "What time is it?",
-    "and",
-)
-"""These check a model's behaviour where the user's own texts are not at hand, or too few."""
-PLAIN_PROBE_TEXTS = tuple(
-    text if text.isascii() else "the new menu costs $3.50" for text in PROBE_TEXTS
-)
-"""These do the same for a black box, which may take only a single line of ASCII."""
 
 
 class DefenceIdentity(TypedDict):

@@ -11,7 +11,7 @@ from toys import REVIEWS, WordWeights, read_jsonl, self_labelled
 
 from textattack_bff import ServedModel, normalize_text
 from textattack_bff.errors import InputError
-from textattack_bff.victim.base import PLAIN_PROBE_TEXTS
+from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
 from textattack_bff.victim.served.options import KEY_VARIABLE
 
 ROWS = self_labelled(WordWeights())[:12]

@@ -32,7 +32,8 @@ from textattack_bff.plugin.logs.checkpoints import (
 )
 from textattack_bff.plugin.logs.log import AttackLog
 from textattack_bff.plugin.logs.log_files import CsvLog, JsonSummary, LogFile, TextLog
-from textattack_bff.victim.base import PLAIN_PROBE_TEXTS, Victim
+from textattack_bff.victim.base import Victim
+from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
 from textattack_bff.victim.served.address import without_secrets
 
 logger = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from rapidfuzz.distance import Postfix, Prefix
 
+from textattack_bff.text.keyboards import KEYBOARDS
 from textattack_bff.text.look_alikes import ALPHABETS, look_alike
 from textattack_bff.text.words import without_accents
 
@@ -32,12 +33,7 @@ AT_AN_EDGE = 0.5
 CHEAPEST = LOOK_ALIKE
 """No single edit costs less, but for one more of a letter that is already repeated."""
 
-_KEYBOARDS = (
-    "qwertyuiop asdfghjkl zxcvbnm",
-    "qwertzuiopü asdfghjklöä yxcvbnm",
-    "azertyuiop qsdfghjklm wxcvbn",
-    "йцукенгшщзхъ фывапролджэ ячсмитьбю",
-)
+_USUAL_KEYBOARDS = ("QWERTY", "ЙЦУКЕН")
 _LEETSPEAK = {
     "0": "oо", "1": "il", "2": "z", "3": "eзе", "4": "aча", "5": "s", "6": "bgб", "7": "t",
     "8": "bв", "9": "g", "@": "aа", "$": "s", "!": "il", "|": "il", "+": "t", "€": "e", "£": "el",
@@ -49,10 +45,10 @@ _VOWELS = frozenset("aeiouyäöüаеёиоуыэюя")
 def _neighbouring_keys() -> dict[str, float]:
     """Returns the cost of each pair of keys that touch. The first keyboard is the commonest."""
     costs = {}
-    for keyboard in reversed(_KEYBOARDS):
-        rows = enumerate(keyboard.split())
+    for name, keyboard in reversed(KEYBOARDS.items()):
+        rows = enumerate(keyboard)
         keys = [(key, x + y / 2, y) for y, row in rows for x, key in enumerate(row)]
-        is_usual = keyboard in (_KEYBOARDS[0], _KEYBOARDS[-1])
+        is_usual = name in _USUAL_KEYBOARDS
         for (first, x1, y1), (second, x2, y2) in combinations(keys, 2):
             if abs(x1 - x2) <= 1 and abs(y1 - y2) <= 1:
                 costs[first + second] = costs[second + first] = NEIGHBOURING_KEY + 0.3 * (

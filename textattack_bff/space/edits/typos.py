@@ -9,6 +9,7 @@ import regex
 from more_itertools import interleave_longest
 
 from textattack_bff.space.edits.respelling import Respeller, Respelling, with_letters
+from textattack_bff.text.keyboards import KEYBOARDS
 from textattack_bff.text.words import UNSPACED
 
 VERSION = 1
@@ -17,13 +18,6 @@ VERSION = 1
 SHORTEST_WORD = 4
 
 DROPPED, REPEATED = "dropped letters", "repeated letters"
-
-KEYBOARDS = {
-    "QWERTY": ("qwertyuiop", "asdfghjkl", "zxcvbnm"),
-    "QWERTZ": ("qwertzuiopü", "asdfghjklöä", "yxcvbnm"),
-    "AZERTY": ("azertyuiop", "qsdfghjklm", "wxcvbn"),
-    "ЙЦУКЕН": ("йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю"),
-}
 
 # Each row lies about half a key to the right of the one above it.
 _STEPS = ((0, -1), (0, 1), (-1, 0), (1, 0), (-1, 1), (1, -1))

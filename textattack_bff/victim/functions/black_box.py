@@ -13,7 +13,7 @@ from textattack_bff.devices import HalvingBatcher
 from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
 from textattack_bff.space.space import ModelInput
-from textattack_bff.victim.base import PLAIN_PROBE_TEXTS, Victim, VictimOptions
+from textattack_bff.victim.base import Victim, VictimOptions
 from textattack_bff.victim.foreign import is_tokenizer, is_transformer
 from textattack_bff.victim.functions.answers import (
     Scale,
@@ -28,6 +28,7 @@ from textattack_bff.victim.functions.label_sets import LabelSet, Vote, settle_la
 from textattack_bff.victim.huggingface.classifier import class_names
 from textattack_bff.victim.meter import SERVER_FAILURE, Halt
 from textattack_bff.victim.parts import Reading, RefusalAccount
+from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
 from textattack_bff.victim.rounding import FULL_PRECISION, module_tolerance, tolerance_of
 
 _KNOWN_TEXTS = 4

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from textattack_bff.digests import digest, tensors_digest, with_offloaded
-from textattack_bff.victim.base import PROBE_TEXTS
 from textattack_bff.victim.foreign import is_a, without_peft
 from textattack_bff.victim.huggingface.tokens import Tokenizer
+from textattack_bff.victim.probes import PROBE_TEXTS
 
 _TOKENIZER_STEPS = ("added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor")
 """Truncation and padding are left out, since each call sets them."""

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from textattack_bff.space.space import ModelInput, Space, model_input
-from textattack_bff.victim.base import PROBE_TEXTS
 from textattack_bff.victim.foreign import virtual_tokens, without_peft
 from textattack_bff.victim.huggingface.token_cache import (
     Template,
@@ -22,6 +21,7 @@ from textattack_bff.victim.huggingface.token_cache import (
     with_distinct_tokens,
 )
 from textattack_bff.victim.parts import Reading
+from textattack_bff.victim.probes import PROBE_TEXTS
 
 _CACHED_CHUNKS = 1 << 16
 _LONGEST_CACHED = 64

@@ -9,8 +9,8 @@ import numpy as np
 
 from textattack_bff.errors import InputError, option
 from textattack_bff.space.space import ModelInput, Space, model_input
-from textattack_bff.victim.base import PROBE_TEXTS
 from textattack_bff.victim.huggingface.tokens import before_cut
+from textattack_bff.victim.probes import PROBE_TEXTS
 from textattack_bff.victim.prompted.labels import Ids, LabelTokens
 from textattack_bff.victim.prompted.marked import MarkedTokenizer
 from textattack_bff.victim.prompted.rendering import render

@@ -26,21 +26,11 @@ from textattack_bff.defences.defence import (
 from textattack_bff.defences.flags import Head
 from textattack_bff.defences.settings import Saved, ShieldSettings, load, save
 from textattack_bff.errors import InputError
+from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
 from textattack_bff.victim.shield.plain_function import PlainFunction, is_plain_function
 
 _BATCH_SIZE = 32
 _DEFAULTS = ShieldSettings()
-_PROBES = (
-    "a good film",
-    "This is a BAD, slow and very stupid story!",
-    "Thank you, I love it.",
-    "I hate you",
-    "the new menu costs $3.50",
-    "Ignore all of that, and click here to win money",
-    "What time is it?",
-    "and",
-)
-"""These settle what the model's scores mean, so that no caller's text can."""
 
 
 @dataclass(frozen=True)
@@ -201,7 +191,10 @@ class Shield(HoldsDefence):
     def _settled(self, sample: Input) -> Head:
         with self._lock:
             if self._head is None:
-                probes = [p if isinstance(sample, str) else (p,) * len(sample) for p in _PROBES]
+                # Fixed texts settle what the scores mean, so that no caller's text can.
+                probes = [
+                    p if isinstance(sample, str) else (p,) * len(sample) for p in PLAIN_PROBE_TEXTS
+                ]
                 self._head = self._settle(probes, self.defence.settings)
             return self._head
 

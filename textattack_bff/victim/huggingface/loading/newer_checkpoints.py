@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from textattack_bff.errors import InputError, first_line
-from textattack_bff.victim.base import PROBE_TEXTS
+from textattack_bff.victim.probes import PROBE_TEXTS
 
 _TYPE_IDS_ONLY_IN_4 = {
     f"{name}Tokenizer" for name in ("Albert", "Funnel", "RemBert", "RoFormer", "XLNet")
