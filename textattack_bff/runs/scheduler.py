@@ -1,11 +1,10 @@
 """Runs searches side by side, in steps that are sized by the model's speed and by its cap."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
-
-import torch
 
 from textattack_bff.search.graph import Asking, Result
 from textattack_bff.search.interleave import interleave
@@ -17,7 +16,8 @@ def searches_at_once(texts: Iterable[Mapping[str, str]], connections: int = 0) -
     if connections:
         # A search's first requests are a text or two, and each connection needs some waiting.
         return max(128, 8 * connections)
-    if torch.cuda.is_available():
+    # A model that runs on a GPU has imported torch.
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
         return 256
     characters = fmean(sum(map(len, columns.values())) + 1 for columns in texts)
     return max(16, min(128, round(12_000 / characters)))
