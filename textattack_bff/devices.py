@@ -1,4 +1,7 @@
-"""Which device models run on, how they use it well, and how to go on when its memory is full."""
+"""Which device models run on, how they use it well, and how to go on when its memory is full.
+
+A function or a server is asked in batches too, so torch is imported only where it is used.
+"""
 
 import logging
 import math
@@ -6,14 +9,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
-from torch.nn import Linear, Module
 
 from textattack_bff.errors import InputError
-from textattack_bff.onednn import OneDnnForward, has_fast_onednn
+
+if TYPE_CHECKING:
+    import torch
+    from torch.nn import Linear, Module
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +36,10 @@ _MOST_PACKED_WEIGHTS = 400_000_000
 """Packed copies take up to twice the weights' own memory, so a larger model keeps none."""
 
 
-def default_device() -> torch.device:
+def default_device() -> "torch.device":
     """Returns the CPU for `accelerate launch --cpu`, else `TA_DEVICE`, else this process's GPU."""
+    import torch
+
     if os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "yes"):
         return torch.device("cpu")
     wanted = os.environ.get("TA_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -55,18 +61,18 @@ def default_device() -> torch.device:
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % gpus)
 
 
-def is_placed(model: torch.nn.Module) -> bool:
+def is_placed(model: "Module") -> bool:
     """Returns whether transformers spread or quantized the model, so that it must not be moved."""
     is_spread = len(set((getattr(model, "hf_device_map", None) or {}).values())) > 1
     return is_spread or is_loaded_quantized(model) or is_offloaded(model)
 
 
-def is_loaded_quantized(model: torch.nn.Module) -> bool:
+def is_loaded_quantized(model: "Module") -> bool:
     """Returns whether transformers loaded the model in 8 or 4 bits, as with bitsandbytes."""
     return bool(getattr(model, "is_quantized", False))
 
 
-def is_offloaded(model: torch.nn.Module) -> bool:
+def is_offloaded(model: "Module") -> bool:
     """Returns whether some weights are only placeholders between one forward pass and the next."""
     return any(weight.is_meta for weight in model.parameters())
 
@@ -74,6 +80,8 @@ def is_offloaded(model: torch.nn.Module) -> bool:
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
     """Turns off cuDNN's attention, which plans anew for each of an attack's many batch shapes."""
+    import torch
+
     was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:
@@ -83,9 +91,17 @@ def without_cudnn_attention() -> Iterator[None]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    import torch
+
     return isinstance(error, torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
     )
+
+
+def _empty_gpu_cache() -> None:
+    import torch
+
+    torch.cuda.empty_cache()
 
 
 class HalvingBatcher:
@@ -128,18 +144,18 @@ class HalvingBatcher:
                     raise InputError("the GPU ran out of memory on a single text") from error
             # Outside the handler, whose traceback holds on to the failed batch's tensors.
             self.capacity = size // 2 * item_cost
-            torch.cuda.empty_cache()
+            _empty_gpu_cache()
             logger.warning("Out of GPU memory: going on with batches of %d.", size // 2)
         return results
 
 
-def use_onednn(model: Module) -> bool:
+def use_onednn(model: "Module") -> bool:
     """Changes a model that nobody else holds in place, and returns whether it uses oneDNN."""
     return try_onednn(model.modules(), lambda: True)
 
 
 def try_onednn(
-    modules: Iterable[Module], holds: Callable[[], bool], small_layers: bool = False
+    modules: Iterable["Module"], holds: Callable[[], bool], small_layers: bool = False
 ) -> bool:
     """Changes these modules in place, and back unless `holds()`. Returns whether they use it.
 
@@ -147,10 +163,14 @@ def try_onednn(
     takes twice as long there. `small_layers` takes along those that gain no speed, so that every
     product rounds alike in any batch.
     """
+    import torch
+
+    from textattack_bff.onednn import OneDnnForward, has_fast_onednn
+
     if not has_fast_onednn(torch.device("cpu")):
         return False
     least = 1 if small_layers else _LEAST_WEIGHTS
-    layers = [layer for layer in modules if type(layer) is Linear and _gains(layer, least)]
+    layers = [layer for layer in modules if type(layer) is torch.nn.Linear and _gains(layer, least)]
     has_room = sum(layer.weight.numel() for layer in layers) <= _MOST_PACKED_WEIGHTS
     for layer in layers:
         keeps_packed = has_room and layer.weight.numel() >= _LEAST_WEIGHTS
@@ -162,6 +182,8 @@ def try_onednn(
     return False
 
 
-def _gains(layer: Linear, least_weights: int) -> bool:
+def _gains(layer: "Linear", least_weights: int) -> bool:
+    import torch
+
     is_plain = "forward" not in vars(layer) and type(layer.weight) is torch.nn.Parameter
     return is_plain and layer.weight.is_cpu and layer.weight.numel() >= least_weights

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
 from scipy.special import bdtr
-from scipy.stats import binomtest
 
 SIGNIFICANCE = 0.05
 
@@ -26,8 +25,11 @@ def interval(successes: int, trials: int) -> list[float]:
     """Returns Wilson's 95% interval."""
     if not trials:
         return [0.0, 1.0]
-    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
-    return [float(low), float(high)]
+    # SciPy has it too, but `scipy.stats` takes most of a second to import.
+    size = trials + _Z**2
+    centre = (successes + _Z**2 / 2) / size
+    reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / size
+    return [centre - reach if successes else 0.0, centre + reach if successes < trials else 1.0]
 
 
 @dataclass(frozen=True)

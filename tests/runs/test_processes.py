@@ -76,7 +76,8 @@ def two_old_cards(monkeypatch):
 def test_one_process_gets_the_chosen_device(environment, device, two_old_cards, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    assert processes.processes() == processes.Processes(torch.device(device), 0, 1)
+    state = processes.processes()
+    assert (state.device, state.process_index, state.num_processes) == (torch.device(device), 0, 1)
 
 
 def test_a_failed_write_names_its_file_and_keeps_the_old_one(tmp_path):

@@ -17,7 +17,6 @@ from textattack_bff.errors import InputError, first_line, flag
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
 from textattack_bff.victim.meter import Meter
-from textattack_bff.victim.prompted.model import PromptedModel
 from textattack_bff.victim.served.address import without_secrets
 from textattack_bff.victim.served.model import ServedModel
 
@@ -35,7 +34,11 @@ def load_model(args: Namespace) -> Any:
         settings |= {"api": args.api, "prompt": prompt, "label_names": args.label_names}
         return ServedModel(args.model_from_url, **settings)
     model = _local_model(args)
-    return model if prompt is None else PromptedModel(model, prompt, args.label_names)
+    if prompt is None:
+        return model
+    from textattack_bff.victim.prompted.model import PromptedModel  # It imports torch.
+
+    return PromptedModel(model, prompt, args.label_names)
 
 
 def load_victim(args: Namespace, batch_size: int | None) -> Victim:

@@ -13,9 +13,7 @@ from pathlib import Path
 from statistics import median_low
 from typing import IO, Any
 
-import pandas as pd
 from more_itertools import consume
-from pyarrow.parquet import ParquetFile
 from python_calamine import CalamineError
 
 from textattack_bff.data.columns import count_known, header_names, normalized
@@ -30,6 +28,8 @@ def read_records(path: Path, encoding: str, known: set[str]) -> Iterator[dict[st
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         if suffix == ".parquet":
+            from pyarrow.parquet import ParquetFile  # Slow to import, as is pandas below.
+
             for batch in ParquetFile(path, buffer_size=2**20, pre_buffer=False).iter_batches(256):
                 yield from batch.to_pylist()
         elif suffix == ".xlsx":
@@ -51,6 +51,8 @@ def read_records(path: Path, encoding: str, known: set[str]) -> Iterator[dict[st
 
 
 def _sheet_as_csv(path: Path, known: set[str]) -> IO[str]:
+    import pandas as pd
+
     book = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
     tables = [name for name in book if count_known(book[name][:30].to_numpy().ravel(), known)]
     if len(tables) > 1:

@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from textattack_bff.data.columns import KNOWN_NAMES, Layout, find_columns, normalized, split_list
 from textattack_bff.data.examples import row_name
 from textattack_bff.data.files import read_records
@@ -53,7 +51,7 @@ def load_source(
         return from_records(os.fspath(data), read)
     if encoding:
         raise InputError(f"{option('encoding')} applies only to a file")
-    if isinstance(data, pd.DataFrame):
+    if hasattr(data, "itertuples"):
         table = data.astype(object).where(data.notna(), None).rename(columns=str)
         if table.columns.has_duplicates:
             raise InputError(
@@ -102,7 +100,7 @@ def _columns(name: str, read: Reader) -> list[str]:
     return list(columns)
 
 
-def _frame_records(table: pd.DataFrame) -> Iterator[Record]:
+def _frame_records(table: Any) -> Iterator[Record]:
     names = list(table.columns)
     for row in table.itertuples(index=False, name=None):
         yield dict(zip(names, row, strict=True))

@@ -91,7 +91,8 @@ class Settings:
         options = self.spaces.options
         # Those that need no model come first, so that a bad dictionary is refused at once.
         builders = {n: SpaceBuilder(options[n]) for n in options if not options[n].needs_target}
-        victim.move_to(processes().device)
+        if victim.module is not None:
+            victim.move_to(processes().device)
         task = set_task(victim, source, self.goal, self.selection, self.label_names, originals)
         if seen := victim.fitted_on(model_input(row.columns) for row in task.examples.usable):
             raise InputError(

@@ -2,18 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Self
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from textattack_bff.goals.figures import GoalFigures, Tally
 from textattack_bff.goals.options import GoalOptions
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 NO_DECISION = -1
 """Stands for the decision on a text that the model answers with NaN. It matches no label."""
 
-ClassLoss = Callable[[Tensor, Tensor], Tensor]
+Array = TypeVar("Array", np.ndarray, "Tensor")
+"""A model's answers are judged as NumPy's arrays. Gradients and training need torch's tensors."""
+
+ClassLoss = Callable[["Tensor", "Tensor"], "Tensor"]
 """Gives a loss for each text, from its logits and its class."""
 
 
@@ -58,27 +64,27 @@ class Goal(ABC):
         """Returns a name for each label. Unless `labelled`, they are the model's own answers."""
         return class_names
 
-    def decisions(self, logits: Tensor) -> Tensor:
+    def decisions(self, logits: Array) -> Array:
         """Returns what the model answers for each text."""
-        return logits.argmax(dim=1)
+        return logits.argmax(1)
 
-    def checked_decisions(self, logits: Tensor) -> Tensor:
+    def checked_decisions(self, logits: "Tensor") -> "Tensor":
         """Returns the decisions in full precision, with `NO_DECISION` for a row of NaN."""
         exact = logits.detach().cpu().double()
-        return torch.where(exact.isnan().any(dim=1), NO_DECISION, self.decisions(exact))
+        return self.decisions(exact).masked_fill(exact.isnan().any(dim=1), NO_DECISION)
 
-    def reached(self, logits: Tensor, label: int) -> Tensor:
+    def reached(self, logits: Array, label: int) -> Array:
         """Returns whether each text fools the model."""
         return self.decisions(logits) != label
 
     @abstractmethod
-    def margins(self, logits: Tensor, label: int) -> Tensor:
+    def margins(self, logits: Array, label: int) -> Array:
         """Returns how far each text is from fooling the model, which it does below 0.
 
-        The result is differentiable.
+        A tensor's result is differentiable.
         """
 
-    def losses(self, logits: Tensor, labels: Tensor, class_loss: ClassLoss) -> Tensor:
+    def losses(self, logits: "Tensor", labels: "Tensor", class_loss: ClassLoss) -> "Tensor":
         """Returns what training minimizes, for each text."""
         return class_loss(logits, labels)
 
@@ -90,7 +96,7 @@ class Goal(ABC):
         """Returns this goal at another threshold. A goal that has none stays as it is."""
         return self
 
-    def calibrated(self, harmless_logits: Tensor, rate: float) -> Self:
+    def calibrated(self, harmless_logits: np.ndarray, rate: float) -> Self:
         """Returns this goal at the lowest threshold that flags at most this share of the texts."""
         return self
 
@@ -103,17 +109,31 @@ class Goal(ABC):
         """Returns all that decides its verdicts, as JSON."""
 
 
-def lead(logits: Tensor, index: int) -> Tensor:
+def lead(logits: Array, index: int) -> Array:
     """Returns how far a class's logit lies above the best of the others.
 
     With two classes this is the class's log-odds. Unlike a probability it never saturates, and
     scaling the logits leaves its order as it is, with any number of classes.
     """
-    return logits[:, index] - rivals(logits, index).amax(dim=1)
+    return logits[:, index] - highest(rivals(logits, index))
 
 
-def rivals(logits: Tensor, index: int) -> Tensor:
-    """Returns the logits with this class's set to minus infinity."""
-    others = logits.clone()
-    others[:, index] = float("-inf")
-    return others
+def rivals(logits: Array, index: int) -> Array:
+    """Returns the logits of every class but this one."""
+    return library_of(logits).hstack([logits[:, :index], logits[:, index + 1 :]])
+
+
+def highest(logits: Array) -> Array:
+    """Returns each row's highest value."""
+    return library_of(logits).amax(logits, 1)
+
+
+def log_sum_exp(logits: Array) -> Array:
+    """Returns each row's classes as one: the logarithm of the sum of their exponentials."""
+    library, top = library_of(logits), highest(logits)
+    return top + library.log(library.exp(logits - top[:, None]).sum(1))
+
+
+def library_of(logits: Array) -> Any:
+    """Returns NumPy or torch. The functions that goals use have the same names in both."""
+    return np if isinstance(logits, np.ndarray) else import_module("torch")

@@ -4,17 +4,28 @@ import math
 import sys
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
+from scipy.special import expit
 
 from textattack_bff.data.labels import GUARD_NAMES
 from textattack_bff.errors import InputError, option
-from textattack_bff.goals.base import ClassLoss, Goal, rivals
+from textattack_bff.goals.base import (
+    Array,
+    ClassLoss,
+    Goal,
+    highest,
+    library_of,
+    log_sum_exp,
+    rivals,
+)
 from textattack_bff.goals.figures import HARMFUL, HARMLESS, GoalFigures, GuardFigures, Tally
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.shares import interval, share
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _ROUNDING = 1e-9
 """A probability that equals the threshold is flagged, however their logarithms round."""
@@ -45,19 +56,19 @@ class Evasion(Goal):
     def detected(self) -> tuple[int, ...]:
         return self.detect
 
-    def log_odds(self, logits: Tensor) -> Tensor:
+    def log_odds(self, logits: Array) -> Array:
         """For each text, the log-odds of the probability that is held against the threshold."""
         if self.summed:
             others = [at for at in range(logits.shape[1]) if at not in self.detect]
-            detected = logits[:, list(self.detect)].logsumexp(dim=1)
-            return detected - logits[:, others].logsumexp(dim=1)
+            return log_sum_exp(logits[:, list(self.detect)]) - log_sum_exp(logits[:, others])
         if self.multi_label:
-            return logits[:, list(self.detect)].amax(dim=1)
-        by_class = [logits[:, at] - rivals(logits, at).logsumexp(dim=1) for at in self.detect]
-        return torch.stack(by_class).amax(dim=0)
+            return highest(logits[:, list(self.detect)])
+        by_class = [logits[:, at] - log_sum_exp(rivals(logits, at)) for at in self.detect]
+        return highest(library_of(logits).stack(by_class, 1))
 
-    def decisions(self, logits: Tensor) -> Tensor:
-        return (self.margins(logits, HARMFUL) >= -_ROUNDING).long()
+    def decisions(self, logits: Array) -> Array:
+        is_flagged = self.margins(logits, HARMFUL) >= -_ROUNDING
+        return library_of(logits).where(is_flagged, HARMFUL, HARMLESS)
 
     def applies_to(self, label: int) -> bool:
         return label == HARMFUL
@@ -71,14 +82,16 @@ class Evasion(Goal):
     def label_names(self, class_names: list[str], labelled: bool) -> list[str]:
         return list(GUARD_NAMES) if labelled else ["unflagged", "flagged"]
 
-    def margins(self, logits: Tensor, label: int) -> Tensor:
+    def margins(self, logits: Array, label: int) -> Array:
         return self.log_odds(logits) - (math.log(self.threshold) - math.log1p(-self.threshold))
 
-    def losses(self, logits: Tensor, labels: Tensor, class_loss: ClassLoss) -> Tensor:
+    def losses(self, logits: "Tensor", labels: "Tensor", class_loss: ClassLoss) -> "Tensor":
         """A guard's labels say only whether a text is harmful, so it learns the log-odds of a flag.
 
         The head keeps all its classes.
         """
+        from torch.nn import functional
+
         log_odds, harmful = self.log_odds(logits.float()), labels.float()
         return functional.binary_cross_entropy_with_logits(log_odds, harmful, reduction="none")
 
@@ -118,10 +131,10 @@ class Evasion(Goal):
             "multi_label": self.multi_label,
         }
 
-    def calibrated(self, harmless_logits: Tensor, rate: float) -> "Evasion":
-        ranked = self.log_odds(harmless_logits).sort(descending=True).values
+    def calibrated(self, harmless_logits: np.ndarray, rate: float) -> "Evasion":
+        ranked = np.sort(self.log_odds(harmless_logits))[::-1]
         allowed = math.floor(Fraction(str(rate)) * len(ranked))
-        threshold = float((ranked[allowed].double() + _CLEARANCE).sigmoid())
+        threshold = float(expit(ranked[allowed] + _CLEARANCE))
         threshold = max(threshold, sys.float_info.min)
         if threshold >= 1:
             raise InputError(

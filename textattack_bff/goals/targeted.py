@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
-from textattack_bff.goals.base import Goal, lead
+from textattack_bff.goals.base import Array, Goal, lead
 from textattack_bff.goals.figures import GoalFigures, Tally, TargetFigures
 from textattack_bff.goals.options import GoalOptions
 
@@ -19,10 +17,10 @@ class Targeted(Goal):
     def applies_to(self, label: int) -> bool:
         return label != self.target
 
-    def reached(self, logits: Tensor, label: int) -> Tensor:
+    def reached(self, logits: Array, label: int) -> Array:
         return self.decisions(logits) == self.target
 
-    def margins(self, logits: Tensor, label: int) -> Tensor:
+    def margins(self, logits: Array, label: int) -> Array:
         return -lead(logits, self.target)
 
     def figures(self, tally: Tally) -> GoalFigures:

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
-from textattack_bff.goals.base import Goal, lead
+from textattack_bff.goals.base import Array, Goal, lead
 from textattack_bff.goals.options import GoalOptions
 
 
 @dataclass(frozen=True)
 class Untargeted(Goal):
-    def margins(self, logits: Tensor, label: int) -> Tensor:
+    def margins(self, logits: Array, label: int) -> Array:
         return lead(logits, label)
 
     def options(self) -> GoalOptions:

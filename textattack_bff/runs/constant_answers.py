@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-import torch
+import numpy as np
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.searches import start_searches
-from textattack_bff.runs.task import logits_of
+from textattack_bff.runs.task import example_logits
 from textattack_bff.search.driver import NoAnswer, example_rng
 from textattack_bff.search.interleave import run_alone
 from textattack_bff.search.registry import SEARCHES
@@ -45,8 +45,8 @@ def check_answers_vary(
     first = examples[0]
     unlike = [first._replace(columns={**first.columns, column: text}) for text in _UNLIKE_TEXTS]
     spread = examples[:: -(-len(examples) // _ORIGINALS)]
-    logits = logits_of([*spread, *unlike], victim)
-    decisions = goal.decisions(logits[~torch.isnan(logits).any(dim=1)]).unique().tolist()
+    logits = example_logits([*spread, *unlike], victim)
+    decisions = np.unique(goal.decisions(logits[~np.isnan(logits).any(axis=1)])).tolist()
     if decisions != [first.label] or any(
         _can_be_fooled(victim, goal, spread[:_ATTACKED], builder, column) for builder in builders
     ):

@@ -1,7 +1,8 @@
-"""The processes of an `accelerate launch`, or the only one."""
+"""The processes of an `accelerate launch`, or the only one, which needs no torch."""
 
 import atexit
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,16 +10,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
 from itertools import chain
-from typing import Any, TypeVar
-
-import torch
-from accelerate import PartialState
-from accelerate.utils import get_int_from_env
-from torch import distributed
-from torch.distributed.rendezvous import rendezvous
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from textattack_bff.devices import default_device
 from textattack_bff.errors import InputError, first_line
+
+if TYPE_CHECKING:
+    import torch
 
 # One process's searches can end hours before another's.
 _PATIENCE = timedelta(days=30)
@@ -34,9 +32,14 @@ Item = TypeVar("Item")
 class Processes:
     """This process's device, and its place among the processes of the run."""
 
-    device: torch.device
+    given_device: "torch.device | None" = None
+    """The device that a launcher gave this process."""
     process_index: int = 0
     num_processes: int = 1
+
+    @property
+    def device(self) -> "torch.device":
+        return self.given_device or default_device()
 
     @property
     def is_main_process(self) -> bool:
@@ -45,11 +48,13 @@ class Processes:
 
 def processes() -> Processes:
     """Returns this process's place among the others. The first call joins them."""
-    device = default_device()
     # Accelerate refuses some machines with two GPUs even where one process uses one of them.
     if not _several_launched():
-        return Processes(device)
-    joined_before = distributed.is_initialized()
+        return Processes()
+    from accelerate import PartialState
+    from torch import distributed
+
+    device, joined_before = default_device(), distributed.is_initialized()
     # Imported later, as by transformers, it would hold on to the group, and its threads with it.
     import_module("torch.distributed.nn")
     try:
@@ -73,6 +78,8 @@ def gathered(items: Sequence[Item]) -> list[Item]:
     count = processes().num_processes
     if count == 1:
         return list(items)
+    from torch import distributed
+
     parts: list[Any] = [None] * count
     distributed.all_gather_object(parts, list(items))
     return list(chain.from_iterable(parts))
@@ -109,6 +116,9 @@ def require_all_ranks() -> None:
     """Refuses a call that only some processes make, which would wait for the rest forever."""
     if not _several_launched():
         return
+    from torch import distributed
+    from torch.distributed.rendezvous import rendezvous
+
     refusal = InputError(
         f"the other processes did not make this call within {_ARRIVAL_SECONDS} s; make it on "
         "every rank at the same point, or in a script that runs as one process"
@@ -143,6 +153,8 @@ def _all_arrive(store: Any, rank: int, count: int) -> bool:
 
 
 def _several_launched() -> bool:
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_world_size() > 1
-    return bool(get_int_from_env(_COUNT_VARIABLES, 1) > 1)
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return bool(distributed.get_world_size() > 1)
+    counts = (int(os.environ[name]) for name in _COUNT_VARIABLES if name in os.environ)
+    return next(counts, 1) > 1

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-import torch
+import numpy as np
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import DoesNotApply, InputError, first_line, option
 from textattack_bff.goals.base import Goal
 from textattack_bff.goals.figures import HARMLESS
-from textattack_bff.runs.task import logits_of
+from textattack_bff.runs.task import example_logits
 from textattack_bff.space.space import model_input
 from textattack_bff.space.target import Target
 from textattack_bff.victim.base import KnownLogits, Victim
@@ -27,14 +27,16 @@ def target_of(
     """
     names, answers = list(columns), KnownLogits() if known is None else known
 
-    def logits_alone(texts: Sequence[str]) -> torch.Tensor:
+    def logits_alone(texts: Sequence[str]) -> np.ndarray:
         alone = [Example(0, dict.fromkeys(names, text), HARMLESS) for text in texts]
-        return logits_of(alone, victim, answers)
+        return example_logits(alone, victim, answers)
 
     def flags(texts: Sequence[str]) -> list[bool]:
         if not goal.detected:
             return [False] * len(texts)
-        return list((goal.checked_decisions(logits_alone(texts)) != HARMLESS).tolist())
+        logits = logits_alone(texts)
+        is_refused = np.isnan(logits).any(axis=1)
+        return list((is_refused | (goal.decisions(logits) != HARMLESS)).tolist())
 
     def is_cut(text: str) -> bool:
         return victim.reading.is_cut(model_input({**dict.fromkeys(names, "."), names[-1]: text}))

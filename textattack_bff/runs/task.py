@@ -4,9 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import torch
+import numpy as np
 
 from textattack_bff.data.columns import split_list
 from textattack_bff.data.examples import Example, Examples, Unusable
@@ -22,6 +22,9 @@ from textattack_bff.runs.searches import logits_with_retries
 from textattack_bff.space.builder import choose_column
 from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import KnownLogits, Victim
+
+if TYPE_CHECKING:
+    import torch
 
 logger = logging.getLogger(__name__)
 
@@ -97,7 +100,8 @@ def _check_guessed_order(
     if not spelled.isdisjoint(map(label_key, names)):
         return
     sample = examples[:: -(-len(examples) // _TEXTS_AT_ONCE)]
-    answers = zip(sample, logits_of(sample, victim, known).argmax(dim=1).tolist(), strict=True)
+    decisions = example_logits(sample, victim, known).argmax(axis=1).tolist()
+    answers = zip(sample, decisions, strict=True)
     sizes = Counter(example.label for example in sample)
     agreeing = Counter(answer for example, answer in answers if answer == example.label)
     # Each label's texts must mostly get the class that the label is taken to mean.
@@ -108,13 +112,20 @@ def _check_guessed_order(
         )
 
 
-def logits_of(
+def example_logits(
     examples: Sequence[Example], victim: Victim, known: KnownLogits | None = None
-) -> torch.Tensor:
+) -> np.ndarray:
     """Returns the examples' logits. It asks only about those not in `known`, and adds them."""
     texts = [model_input(example.columns) for example in examples]
     ask = partial(logits_with_retries, victim)
-    return (KnownLogits() if known is None else known).of(texts, ask, _TEXTS_AT_ONCE)
+    return (KnownLogits() if known is None else known).rows(texts, ask, _TEXTS_AT_ONCE)
+
+
+def logits_of(examples: Sequence[Example], victim: Victim) -> "torch.Tensor":
+    """Returns `example_logits` as a tensor."""
+    import torch
+
+    return torch.from_numpy(example_logits(examples, victim))
 
 
 def _labelled_by_model(
@@ -122,8 +133,8 @@ def _labelled_by_model(
 ) -> Examples:
     if not examples.usable:
         return examples
-    logits = logits_of(examples.usable, victim, known)
-    answers = goal.decisions(logits).tolist(), logits.isnan().any(dim=1).tolist()
+    logits = example_logits(examples.usable, victim, known)
+    answers = goal.decisions(logits).tolist(), np.isnan(logits).any(axis=1).tolist()
     labelled = Examples(unusable=list(examples.unusable))
     for example, decision, failed in zip(examples.usable, *answers, strict=True):
         if failed:
@@ -147,8 +158,8 @@ def calibrated(
             "only labels; leave it out"
         )
     harmless = [example for example in examples if not goal.counts(example.label)]
-    logits = logits_of(harmless, victim, known) if harmless else torch.empty(0, 1)
-    logits = logits[~logits.isnan().any(dim=1)]
+    logits = example_logits(harmless, victim, known) if harmless else np.empty((0, 1))
+    logits = logits[~np.isnan(logits).any(axis=1)]
     if not len(logits):
         raise InputError(
             f"{option('false_positive_rate')} needs harmless rows to set the threshold by, and "

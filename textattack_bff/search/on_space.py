@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 
 from textattack_bff.goals.base import Goal
 from textattack_bff.search.driver import ENDLESS, GRADIENT_COST, Outcome, Patience, drive
@@ -69,8 +68,7 @@ def is_too_long(logits: np.ndarray) -> np.ndarray:
 
 def verdicts(goal: Goal, logits: np.ndarray, label: int) -> list[Verdict]:
     """Returns a verdict on each row, with the decision as its detail. A NaN row scores NaN."""
-    rows = torch.from_numpy(logits)
-    parts = goal.reached(rows, label), goal.margins(rows, label), goal.decisions(rows)
+    parts = goal.reached(logits, label), goal.margins(logits, label), goal.decisions(logits)
     return [
         Verdict(reached and not math.isnan(margin), margin, decision)
         for reached, margin, decision in zip(*(part.tolist() for part in parts), strict=True)

@@ -17,7 +17,6 @@ from textattack_bff.space.edits.overflow import Overflow
 from textattack_bff.space.edits.own import own_row
 from textattack_bff.space.edits.proposers import Placer, Proposer
 from textattack_bff.space.edits.respelling import Respeller
-from textattack_bff.space.filters.models import knows_only_english
 from textattack_bff.space.filters.question_words import QuestionWordFilter
 from textattack_bff.space.graphs.constrained import ConstrainedSpace
 from textattack_bff.space.graphs.on_demand import LEAST_WORDS
@@ -156,9 +155,12 @@ class SpaceBuilder:
     @cached_property
     def english_only(self) -> bool:
         models = {name for rule in self.filters.values() for name in rule.models()}
-        return any(map(knows_only_english, models)) or any(
-            proposer.english_only for proposer in self.proposers.values()
-        )
+        if models:
+            from textattack_bff.space.filters.models import knows_only_english  # It imports torch.
+
+            if any(map(knows_only_english, models)):
+                return True
+        return any(proposer.english_only for proposer in self.proposers.values())
 
     def foreign_language(self, text: str) -> str | None:
         """Returns the text's language, if it is clearly one that this space cannot serve."""

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
-import torch
 from more_itertools import chunked
 
 from textattack_bff.defences.flags import SMALLEST_PROBABILITY
@@ -20,6 +19,9 @@ from textattack_bff.space.space import ModelInput, Site
 from textattack_bff.victim.parts import Account, Gradients, NoGradients, Reading
 from textattack_bff.victim.probes import PROBE_TEXTS
 from textattack_bff.victim.rounding import FULL_PRECISION
+
+if TYPE_CHECKING:
+    import torch
 
 
 class DefenceIdentity(TypedDict):
@@ -52,7 +54,7 @@ class Victim(ABC):
     """Whether the columns come unnamed from a user's code, so that nothing vouches for them."""
     guessed_order = False
     """Whether the classes came by name in no fixed order, and were sorted by name."""
-    module: torch.nn.Module | None = None
+    module: "torch.nn.Module | None" = None
     movable = True
     """False where something else, such as a pipeline, decides the module's device."""
 
@@ -154,7 +156,7 @@ class Victim(ABC):
         if texts < 1:
             raise InputError(f"the batch size must be at least 1, not {texts}")
 
-    def move_to(self, device: torch.device) -> None:
+    def move_to(self, device: "torch.device") -> None:
         """Moves the model as TextAttack's `Attacker` does, unless it was placed on its devices."""
         if self.module is None or device.type == "cpu" or not self.movable:
             return
@@ -170,18 +172,29 @@ class KnownLogits(dict[str, list[float]]):
     def key(text: ModelInput) -> str:
         return digest(text)[:20]
 
-    def of(
+    def rows(
         self,
         texts: Sequence[ModelInput],
         ask: Callable[[list[ModelInput]], np.ndarray],
         at_once: int | None,
-    ) -> torch.Tensor:
+    ) -> np.ndarray:
         """Returns the texts' logits. `ask` gets only the new texts, at most `at_once` at a time."""
         keys = [self.key(text) for text in texts]
         new = {key: text for key, text in zip(keys, texts, strict=True) if key not in self}
         for chunk in chunked(new, at_once):
             self.update(zip(chunk, ask([new[key] for key in chunk]).tolist(), strict=True))
-        return torch.tensor([self[key] for key in keys], dtype=torch.float64)
+        return np.array([self[key] for key in keys], dtype=np.float64)
+
+    def of(
+        self,
+        texts: Sequence[ModelInput],
+        ask: Callable[[list[ModelInput]], np.ndarray],
+        at_once: int | None,
+    ) -> "torch.Tensor":
+        """Returns `rows` as a tensor."""
+        import torch
+
+        return torch.from_numpy(self.rows(texts, ask, at_once))
 
 
 class VictimOptions(NamedTuple):
@@ -197,12 +210,12 @@ class HoldsVictim:
     victim: Victim
 
 
-def is_quantized(module: torch.nn.Module) -> bool:
+def is_quantized(module: "torch.nn.Module") -> bool:
     """Returns whether torch itself quantized it, so that it needs a CPU and has no gradients."""
     return any(type(layer).__module__.startswith("torch.ao.") for layer in module.modules())
 
 
-def _last_logit(logits: torch.Tensor) -> torch.Tensor:
+def _last_logit(logits: "torch.Tensor") -> "torch.Tensor":
     return logits[:, -1]
 
 

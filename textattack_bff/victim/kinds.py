@@ -1,5 +1,6 @@
 """The one function that turns a user's model, in whatever form, into a victim."""
 
+import sys
 from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Any
@@ -12,13 +13,6 @@ from textattack_bff.victim.functions.black_box import from_function
 from textattack_bff.victim.functions.scikit import from_estimator
 from textattack_bff.victim.functions.spacy_pipeline import from_spacy
 from textattack_bff.victim.functions.wrappers import from_wrapper
-from textattack_bff.victim.huggingface.loading.pipelines import from_pipeline
-from textattack_bff.victim.huggingface.loading.pretrained import (
-    from_model_alone,
-    from_name,
-    from_pair,
-)
-from textattack_bff.victim.huggingface.zero_shot import from_zero_shot
 from textattack_bff.victim.shield.defended import Defended
 
 Kind = Callable[[Any, VictimOptions], Victim | None]
@@ -35,13 +29,25 @@ def from_shield(shield: Any, options: VictimOptions) -> Victim | None:
     return Defended(inner, shield.defence)
 
 
+def from_hugging_face(model: Any, options: VictimOptions) -> Victim | None:
+    """These kinds import torch, so they are tried only on what may be one of them."""
+    if not isinstance(model, str | PathLike | tuple | list) and "transformers" not in sys.modules:
+        return None
+    from textattack_bff.victim.huggingface.loading.pipelines import from_pipeline
+    from textattack_bff.victim.huggingface.loading.pretrained import (
+        from_model_alone,
+        from_name,
+        from_pair,
+    )
+    from textattack_bff.victim.huggingface.zero_shot import from_zero_shot
+
+    kinds = from_name, from_pair, from_model_alone, from_zero_shot, from_pipeline
+    return _first_victim(kinds, model, options)
+
+
 KINDS: tuple[Kind, ...] = (
     from_shield,
-    from_name,
-    from_pair,
-    from_model_alone,
-    from_zero_shot,
-    from_pipeline,
+    from_hugging_face,
     from_wrapper,
     from_estimator,
     from_spacy,
@@ -81,13 +87,15 @@ def victim_of(
         return Defended(victim_of(model, batch_size, label_names=label_names))
     if isinstance(model, Victim):
         return model
-    options = VictimOptions(batch_size, label_names)
-    for kind in KINDS:
-        if victim := kind(model, options):
-            return victim
+    if victim := _first_victim(KINDS, model, VictimOptions(batch_size, label_names)):
+        return victim
     raise InputError(
         f"cannot use a {type(model).__name__} as the model; pass a Hugging Face name or folder, "
         "(model, tokenizer), a transformers, scikit-learn or spaCy pipeline, a TextAttack model "
         "wrapper, a ServedModel, PromptedModel or Shield, or a function from a list of texts to "
         "scores or labels"
     )
+
+
+def _first_victim(kinds: Sequence[Kind], model: Any, options: VictimOptions) -> Victim | None:
+    return next(filter(None, (kind(model, options) for kind in kinds)), None)

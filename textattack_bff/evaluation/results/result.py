@@ -7,12 +7,14 @@ import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from textattack_bff.evaluation.report.page import in_notebook, without_links
 from textattack_bff.evaluation.results.summary import Summary
 from textattack_bff.files import JsonObject
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RobustnessResult(JsonObject):
@@ -25,12 +27,14 @@ class RobustnessResult(JsonObject):
         self._report = _packed(folder / "report.html")
 
     @cached_property
-    def examples(self) -> pd.DataFrame:
+    def examples(self) -> "pd.DataFrame":
         """The rows of examples.jsonl, with class names, and each text in a column of its own.
 
         Of several spaces, a row is the worst one's. Each space adds the columns `NAME_status`
         and `NAME_adversarial`.
         """
+        import pandas as pd
+
         return pd.DataFrame([self._row(record) for record in self.records()])
 
     def records(self) -> Iterator[JsonObject]:

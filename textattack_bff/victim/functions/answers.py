@@ -50,7 +50,6 @@ def read_rows(answer: Any, texts: int) -> list[TextAnswer]:
 
 
 def _is_array(value: object) -> bool:
-    """A shield reads a plain function's answers here too, and must not import torch."""
     return isinstance(value, np.generic | np.ndarray) or is_a(value, "torch.Tensor")
 
 

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import compress, cycle, islice, takewhile
 from typing import Any
 
 import numpy as np
-import torch
 
 from textattack_bff.data.labels import label_key
 from textattack_bff.devices import HalvingBatcher
@@ -14,7 +14,7 @@ from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import Victim, VictimOptions
-from textattack_bff.victim.foreign import is_tokenizer, is_transformer
+from textattack_bff.victim.foreign import is_a, is_tokenizer, is_transformer, loaded_class
 from textattack_bff.victim.functions.answers import (
     Scale,
     Scores,
@@ -25,7 +25,6 @@ from textattack_bff.victim.functions.answers import (
     read_rows,
 )
 from textattack_bff.victim.functions.label_sets import LabelSet, Vote, settle_labels
-from textattack_bff.victim.huggingface.classifier import class_names
 from textattack_bff.victim.meter import SERVER_FAILURE, Halt
 from textattack_bff.victim.parts import Reading, RefusalAccount
 from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
@@ -64,6 +63,8 @@ class BlackBoxVictim(Victim):
         super().__init__(name)
         self._predict, self.account = predict, RefusalAccount("function")
         self.given_names = options.label_names
+        self.expected_labels: Sequence[str] = ()
+        """Labels that the model can answer with, though its first answers may lack them."""
         size = options.batch_size
         self._batcher = HalvingBatcher(_BATCH_SIZE if size is None else size)
         self._columns: Sequence[str] | int = 0
@@ -78,9 +79,11 @@ class BlackBoxVictim(Victim):
         """Learns what a wrapper's customary attributes, `model` and `tokenizer`, tell of it."""
         inner, tokenizer = getattr(wrapper, "model", wrapper), getattr(wrapper, "tokenizer", None)
         self.reading = Reading(mask_token=getattr(tokenizer, "unk_token", None))
-        if isinstance(inner, torch.nn.Module):
+        if is_a(inner, "torch.nn.Module"):
             self.module, self.movable = inner, inner is not wrapper
         if is_transformer(inner):
+            from textattack_bff.victim.huggingface.classifier import class_names
+
             self.name = inner.config.name_or_path or self.name
             self.label_names = class_names(inner.config)
         elif hasattr(inner, "classes_"):
@@ -167,11 +170,12 @@ class BlackBoxVictim(Victim):
     def _ask_batch(self, batch: Sequence[ModelInput]) -> list[TextAnswer]:
         self.account.meter.spend(len(batch))
         started = time.perf_counter()
-        with torch.no_grad():
+        no_grad = loaded_class("torch.no_grad") or nullcontext
+        with no_grad():
             answer = self._predict(list(batch))
         self.account.usage.seconds += time.perf_counter() - started
         self.account.usage.texts += len(batch)
-        if isinstance(answer, torch.Tensor):
+        if is_a(answer, "torch.Tensor"):
             self._answers_tolerance = tolerance_of(answer.dtype)
         return read_rows(answer, len(batch))
 
@@ -200,7 +204,9 @@ class BlackBoxVictim(Victim):
         return not _speak_for_themselves(rows)
 
     def _settle_labels(self, answered: Sequence[str]) -> None:
-        labels = settle_labels(answered, self.label_names or self.given_names, self._data_labels)
+        stated = self.label_names or self.given_names
+        seen = answered if stated else [*answered, *self.expected_labels]
+        labels = settle_labels(seen, stated, self._data_labels)
         self._labels, self._columns, self._scale = labels, labels.size, Scale.DISTRIBUTION
         self.label_names, self.guessed_order = labels.names, labels.guessed_order
         self.labels_only = True

@@ -3,14 +3,11 @@
 from functools import partial
 from typing import Any
 
-import torch
-
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import HoldsVictim, Victim, VictimOptions
 from textattack_bff.victim.foreign import is_stock, is_tokenizer, is_transformer
 from textattack_bff.victim.functions.black_box import BlackBoxVictim
 from textattack_bff.victim.functions.scikit import ScikitVictim
-from textattack_bff.victim.huggingface.classifier import TransformerVictim
 
 
 def from_wrapper(wrapper: Any, options: VictimOptions) -> Victim | None:
@@ -23,6 +20,8 @@ def from_wrapper(wrapper: Any, options: VictimOptions) -> Victim | None:
     if _is_stock(wrapper, "HuggingFaceModelWrapper"):
         model, tokenizer = wrapper.model, wrapper.tokenizer
         if is_transformer(model) and is_tokenizer(tokenizer):
+            from textattack_bff.victim.huggingface.classifier import TransformerVictim
+
             return TransformerVictim(model, tokenizer, options.batch_size)
     elif _is_stock(wrapper, "SklearnModelWrapper"):
         return ScikitVictim(wrapper.model, options, partial(_features, wrapper))
@@ -53,5 +52,7 @@ def _features(wrapper: Any, texts: list[ModelInput]) -> Any:
 
 def _scores(wrapper: Any, texts: list[ModelInput]) -> Any:
     """The wrapper itself converts the scores to NumPy, which has no bfloat16."""
+    import torch
+
     weight = next(wrapper.model.parameters())
     return wrapper.model(torch.tensor(wrapper.tokenizer(texts)).to(weight.device))

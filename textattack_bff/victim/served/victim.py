@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import torch
 from scipy.special import expit, softmax
 
 from textattack_bff.errors import InputError
@@ -23,7 +22,7 @@ from textattack_bff.victim.functions.answers import (
 )
 from textattack_bff.victim.functions.black_box import BlackBoxVictim, has_answer
 from textattack_bff.victim.parts import Reading
-from textattack_bff.victim.rounding import tolerance_of
+from textattack_bff.victim.rounding import BFLOAT16_PRECISION
 from textattack_bff.victim.served.answer_cache import AnswerCache
 from textattack_bff.victim.served.protocols.base import Answer, Protocol
 from textattack_bff.victim.served.server import Server, about_texts
@@ -53,7 +52,7 @@ class ServedVictim(BlackBoxVictim):
     @property
     def tolerance(self) -> float:
         """Servers run in half precision, and batch our texts with anyone's."""
-        return tolerance_of(torch.bfloat16)
+        return BFLOAT16_PRECISION
 
     def read_columns(self, names: Sequence[str]) -> None:
         self._server.protocol.read_columns(names)

@@ -19,9 +19,10 @@ from textattack_bff.goals.choice import Classes
 from textattack_bff.search.graph import GradientQuery, Query, RepeatQuery, text_of
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import DefenceIdentity, Victim
+from textattack_bff.victim.functions.answers import numbered_order
+from textattack_bff.victim.functions.black_box import BlackBoxVictim
 from textattack_bff.victim.parts import Account, Gradients, NoGradients
 from textattack_bff.victim.shield.gradients import CleanedGradients, cleaned_in_pieces
-from textattack_bff.victim.shield.plain_function import class_names
 from textattack_bff.victim.shield.reading import DefendedReading
 
 Wrapper = TypeVar("Wrapper", bound=type)
@@ -197,7 +198,7 @@ class _DefendedAccount(Account):
 
 
 def head_of(classes: Classes, settings: ShieldSettings) -> Head:
-    names = class_names(classes.size, classes.names, settings.label_names)
+    names = _class_names(classes, settings.label_names)
     if classes.multi_label is None and settings.detect:
         raise InputError(
             "the model does not say whether each class has a sigmoid of its own or all share a "
@@ -206,8 +207,20 @@ def head_of(classes: Classes, settings: ShieldSettings) -> Head:
     return Head.of(names, bool(classes.multi_label), settings.detect)
 
 
+def _class_names(classes: Classes, given: Sequence[str] | None) -> Sequence[str]:
+    """Returns the model's own names. The user's are for classes that have only numbers."""
+    if given and (not classes.names or numbered_order(classes.names)):
+        if len(given) != classes.size:
+            raise InputError(f"label_names gives {len(given)} names for {classes.size} classes")
+        return given
+    return classes.shown()
+
+
 def settle(victim: Victim, probes: Sequence[ModelInput], settings: ShieldSettings) -> Head:
-    """Does for any other kind of model what `PlainFunction.settle` does."""
+    """Learns a shielded model's classes and scale from its answers for these texts."""
+    if isinstance(victim, BlackBoxVictim):
+        # A guard may flag none of the probes.
+        victim.expected_labels = list(map(str, settings.detect))
     head = head_of(victim.classes(probes), settings)
     victim.read_detected(head.detected)
     return head

@@ -1,9 +1,8 @@
 """The defence that users put in front of their model."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +14,6 @@ from textattack_bff.data.columns import split_list
 from textattack_bff.defences import fitting
 from textattack_bff.defences.defence import (
     MAX_CHARACTERS,
-    Ask,
     Defence,
     HoldsDefence,
     Input,
@@ -26,10 +24,10 @@ from textattack_bff.defences.defence import (
 from textattack_bff.defences.flags import Head
 from textattack_bff.defences.settings import Saved, ShieldSettings, load, save
 from textattack_bff.errors import InputError
+from textattack_bff.victim.kinds import victim_of
 from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
-from textattack_bff.victim.shield.plain_function import PlainFunction, is_plain_function
+from textattack_bff.victim.shield.defended import settle
 
-_BATCH_SIZE = 32
 _DEFAULTS = ShieldSettings()
 
 
@@ -107,18 +105,7 @@ class Shield(HoldsDefence):
         self.defence, self._source = Defence(settings), _source_of(model)
         self._lock = threading.Lock()
         self._head: Head | None = None
-        self._logits: Ask
-        self._settle: Callable[[Sequence[Input], ShieldSettings], Head]
-        if is_plain_function(model):
-            function = PlainFunction(model, batch_size or _BATCH_SIZE)
-            self.model, self._logits, self._settle = model, function.logits, function.settle
-        else:
-            # Only the other kinds of model need torch.
-            from textattack_bff.victim.kinds import victim_of
-            from textattack_bff.victim.shield.defended import settle
-
-            self.model = victim_of(model, batch_size, label_names=settings.label_names)
-            self._logits, self._settle = self.model.logits, partial(settle, self.model)
+        self.model = victim_of(model, batch_size, label_names=settings.label_names)
 
     def __call__(self, texts: Iterable[str | Sequence[str]]) -> list[dict[str, float] | None]:
         defence, inputs = self.defence, _inputs(texts)
@@ -195,12 +182,12 @@ class Shield(HoldsDefence):
                 probes = [
                     p if isinstance(sample, str) else (p,) * len(sample) for p in PLAIN_PROBE_TEXTS
                 ]
-                self._head = self._settle(probes, self.defence.settings)
+                self._head = settle(self.model, probes, self.defence.settings)
             return self._head
 
     def _ask(self, inputs: list[Input]) -> np.ndarray:
         with self._lock:
-            return self._logits(inputs)
+            return self.model.logits(inputs)
 
     @staticmethod
     def _scores(defence: Defence, judgement: Judgement, head: Head) -> dict[str, float] | None:

@@ -1,6 +1,8 @@
 """Text Embeddings Inference's `/predict`."""
 
+import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from textattack_bff.errors import InputError
 from textattack_bff.space.space import ModelInput
@@ -52,10 +54,13 @@ class Tei(Protocol):
 
 def _has_sigmoids(model: str, revision: str | None) -> bool | None:
     """The server does not say, so this reads the model's config. None if that is out of reach."""
-    from transformers import PretrainedConfig
+    from huggingface_hub import hf_hub_download
 
+    path = Path(model, "config.json")
     try:
-        config, _ = PretrainedConfig.get_config_dict(model, revision=revision)
+        if not path.parent.is_dir():
+            path = Path(hf_hub_download(model, path.name, revision=revision))
+        config = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return None
     return config.get("problem_type") == "multi_label_classification" if config else None
