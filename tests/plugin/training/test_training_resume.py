@@ -106,7 +106,7 @@ def test_a_run_of_release_0_2_0_is_resumed_to_its_weights(make, tmp_path):
     watch(run, lambda *_: taken.append(1))
     history = run.train()
     assert len(taken) == 10 and history[0] == stored_epoch
-    assert [list(epoch) for epoch in history] == [list(stored_epoch)] * 3
+    assert [set(epoch) for epoch in history[1:]] == [{*stored_epoch, "flags"}] * 2
     assert_released_weights(tmp_path / "run", RELEASED_0_2_0 / "end.safetensors")
 
 

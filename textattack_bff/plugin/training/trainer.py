@@ -32,6 +32,7 @@ from textattack_bff.training.methods.offline import OfflineAugment
 from textattack_bff.training.methods.online import OnlineAugment
 from textattack_bff.training.methods.plain import Method
 from textattack_bff.training.methods.random_augment import RandomAugment
+from textattack_bff.training.methods.targets import batch_loss
 from textattack_bff.victim.foreign import without_peft
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
 
@@ -109,15 +110,8 @@ class ResumableTrainer(Trainer):
         self, model: Any, tokenizer: Any, batch: tuple[Any, torch.Tensor, torch.Tensor]
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Returns the loss, decisions and labels as TextAttack does, for PEFT and guards too."""
-        texts, labels, adversarial = batch
-        logits = self._with(model, tokenizer).logits(texts)
-        losses = self._goal().losses(logits, labels.to(logits.device), self.loss_fct)
-        weights = torch.where(adversarial, float(self.training_args.alpha), 1.0)
-        return (
-            (losses * weights.to(losses.device)).mean(),
-            self._goal().checked_decisions(logits),
-            labels,
-        )
+        trainee, alpha = self._with(model, tokenizer), self.training_args.alpha
+        return batch_loss(trainee, self._goal(), batch, alpha, self.loss_fct)
 
     def evaluate_step(
         self, model: Any, tokenizer: Any, batch: tuple[Any, torch.Tensor]

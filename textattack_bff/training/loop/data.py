@@ -13,7 +13,7 @@ from textattack_bff.goals.base import Goal
 from textattack_bff.goals.figures import HARMFUL, HARMLESS
 from textattack_bff.runs.task import announce_column, set_task
 from textattack_bff.search.driver import example_rng
-from textattack_bff.training.loop.host import Threat
+from textattack_bff.training.loop.host import UsersThreat
 from textattack_bff.training.loop.settings import Settings
 from textattack_bff.training.loop.trainee import Trainee
 
@@ -22,7 +22,7 @@ from textattack_bff.training.loop.trainee import Trainee
 class TrainingData:
     training: list[Example]
     evaluation: list[Example]
-    """These rows have the training set's column names."""
+    """These rows have the training set's column names. With none, a run measures nothing."""
     column: str
     """The column that is attacked."""
 
@@ -42,7 +42,7 @@ class TrainingData:
 
 
 def read_training_data(
-    datasets: tuple[Any, Any], trainee: Trainee, threats: Sequence[Threat], settings: Settings
+    datasets: tuple[Any, Any], trainee: Trainee, threats: Sequence[UsersThreat], settings: Settings
 ) -> tuple[TrainingData, Goal]:
     """Reads the training and the evaluation set, in any form that `load_source` takes."""
     if any(dataset is None for dataset in datasets):
@@ -78,7 +78,7 @@ def read_training_data(
     return TrainingData(training, evaluation, column), goal
 
 
-def _attacked_column(source: Source, threats: Sequence[Threat]) -> str | None:
+def _attacked_column(source: Source, threats: Sequence[UsersThreat]) -> str | None:
     ours = [threat for threat in threats if threat.builder]
     if not ours:
         return None
@@ -96,7 +96,7 @@ def check_labels(data: TrainingData, goal: Goal, no_labels: bool) -> None:
     by = "the starting model's answers on " if no_labels else "the labels of "
     if goal.detected:
         for name, rows in (("training", data.training), ("evaluation", data.evaluation)):
-            if {row.label for row in rows} != {HARMLESS, HARMFUL}:
+            if rows and {row.label for row in rows} != {HARMLESS, HARMFUL}:
                 raise InputError(
                     "a guard needs harmful and harmless rows, or flagging all or none would be "
                     f"perfect; {by}the {name} set are all "

@@ -8,7 +8,7 @@ from textattack_bff.training.methods.fast_recipe import names_filters
 from textattack_bff.training.methods.plain import Method
 from textattack_bff.victim.foreign import is_peft_model, is_transformer
 
-_WARM_UP_SHARE = 0.1
+WARM_UP_SHARE = 0.1
 _TEXTATTACK_DEFAULTS = {"num_epochs": 3, "learning_rate": 5e-5, "per_device_train_batch_size": 8}
 
 _ROWS_IN_A_RUN = 100_000
@@ -37,7 +37,7 @@ def choose_defaults(method: Method, stored: Identity) -> None:
             if values[name] is None:
                 values[name] = stored.get(name, default)
 
-    choose(num_warmup_steps=_WARM_UP_SHARE, query_budget_train=method.budget_for_data())
+    choose(num_warmup_steps=WARM_UP_SHARE, query_budget_train=method.budget_for_data())
     choose(robust_eval_budget=method.default_measuring_budget or values["query_budget_train"])
     if method.fits_defaults_to_data:
         longest = max(len(" ".join(row.columns.values()).split()) for row in job.data.training)

@@ -21,6 +21,8 @@ from textattack_bff.training.output.metrics import EpochMetrics, Tally, best_epo
 from textattack_bff.training.output.output import Output
 
 _CHECKPOINT_SECONDS = 600
+_LEAST_CHECKPOINTS = 5
+"""A run under a time limit has so many."""
 
 
 class Loop:
@@ -50,29 +52,38 @@ class Loop:
         self._optimizer, self._scheduler = job.hooks.get_optimizer_and_scheduler(
             job.trainee.model, self._total_steps
         )
-        self._progress, self._last_saved = Progress(), time.monotonic()
+        self._progress, self._last_saved = Progress(), 0.0
 
     def run(self, saved: Checkpoint | None) -> list[EpochMetrics]:
         if saved:
-            for name, part in self._parts().items():
-                # Popped, so that the weights are not held twice for the rest of the run.
-                part.load_state_dict(saved.parts.pop(name))
-            self._progress = saved.progress
+            self._restore(saved)
         self._output.begin(len(self._examples), self._total_steps, self._progress.global_step)
         self._save()
+        self._job.clock.begin_steps()
         history = self._progress.history
         self._job.use_threshold(history[-1].threshold if history else self._start.threshold)
         while self._progress.epoch <= self._job.settings.num_epochs and not self._stops_early():
             self._run_epoch()
-            history.append(self._measure())
-            self._output.end_epoch(history)
+            if self._job.data.evaluation:
+                history.append(self._measure())
+                self._output.end_epoch(history)
             done = self._progress
             self._progress = Progress(done.epoch + 1, 0, done.global_step, history=history)
             self._save()
         return history
 
+    def _restore(self, saved: Checkpoint) -> None:
+        for name, part in self._parts().items():
+            # An earlier release kept no clock, and no starting model.
+            if name in saved.parts:
+                # Popped, so that the weights are not held twice for the rest of the run.
+                part.load_state_dict(saved.parts.pop(name))
+        self._progress = saved.progress
+
     def _run_epoch(self) -> None:
         progress, interval = self._progress, self._job.settings.checkpoint_interval_steps
+        clock = self._job.clock
+        seconds = min(_CHECKPOINT_SECONDS, clock.limit / _LEAST_CHECKPOINTS)
         online = self._is_online(progress.epoch)
         steps = self._plan.epoch(progress.epoch, online, self._processes.process_index)
         for step in tqdm(
@@ -83,11 +94,13 @@ class Loop:
             disable=not self._processes.is_main_process,
         ):
             self._take_step(step)
+            if clock.is_over:
+                break
             if due := interval and progress.global_step % interval == 0:
                 self._output.save_model(f"checkpoint-step-{progress.global_step}")
-            if due or from_main(time.monotonic() - self._last_saved > _CHECKPOINT_SECONDS):
+            if due or from_main(clock.spent - self._last_saved > seconds):
                 self._save()
-        if progress.totals.skipped_steps == len(steps):
+        if progress.totals.skipped_steps == progress.step_in_epoch:
             raise InputError(
                 f"the loss was NaN or infinite in every step of epoch {progress.epoch}; try a "
                 f"lower {option('learning_rate')}, or another {option('mixed_precision')}"
@@ -119,6 +132,7 @@ class Loop:
             sum_gradients(model)
         finite = math.isfinite(tally.loss)
         job.precision.step(self._optimizer, finite)
+        job.clock.end_step()
         if self._scheduler:
             self._scheduler.step()
         tally.seconds = (time.perf_counter() - started) * self._processes.num_processes
@@ -144,11 +158,12 @@ class Loop:
     def _stops_early(self) -> bool:
         patience, history = self._job.settings.early_stopping_epochs, self._progress.history
         if not (patience and history):
-            return False
+            return self._job.clock.is_over
         return len(history) - best_epoch(history, self._job.goal).epoch > patience
 
     def _parts(self) -> dict[str, Any]:
         parts = {"model": self._job.trainee, "optimizer": self._optimizer}
+        parts |= {"clock": self._job.clock, **self._method.parts()}
         if self._scheduler:
             parts["schedule"] = self._scheduler
         if (scaler := self._job.precision.scaler).is_enabled():
@@ -158,4 +173,4 @@ class Loop:
     def _save(self) -> None:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         self._output.save_checkpoint(Checkpoint(self._identity, self._start, self._progress, parts))
-        self._last_saved = time.monotonic()
+        self._last_saved = self._job.clock.spent

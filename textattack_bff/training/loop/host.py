@@ -34,10 +34,6 @@ class Threat(Protocol):
     """An attack that a run trains against, or only measures with."""
 
     @property
-    def goal_options(self) -> GoalOptions:
-        """The goal that the attack was built with, which a run takes if its settings name none."""
-
-    @property
     def space_options(self) -> SpaceOptions | None:
         """The settings of the attack's space, which cost nothing to read, if it is one of ours."""
 
@@ -48,6 +44,18 @@ class Threat(Protocol):
     @property
     def is_whole_space(self) -> bool:
         """Whether its candidates are exactly the builder's, with no further rule."""
+
+    def attacker(self, goal: Goal, column: str, budget: int, seed: int) -> Attacker: ...
+
+    def identity(self, column: str) -> Identity: ...
+
+
+class UsersThreat(Threat, Protocol):
+    """An attack as a user built it, which is yet to be fitted to the run's goal and data."""
+
+    @property
+    def goal_options(self) -> GoalOptions:
+        """The goal that the attack was built with, which a run takes if its settings name none."""
 
     @property
     def attack_column(self) -> str | None:
@@ -61,7 +69,3 @@ class Threat(Protocol):
 
     def check_goal(self, goal: Goal, any_threshold: bool) -> None:
         """Refuses a goal, named by the settings, that contradicts the attack's own."""
-
-    def attacker(self, goal: Goal, column: str, budget: int, seed: int) -> Attacker: ...
-
-    def identity(self, column: str) -> Identity: ...

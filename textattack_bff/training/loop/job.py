@@ -1,6 +1,8 @@
 """Everything that a method and the loop work with."""
 
+import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from logging import Logger
@@ -9,17 +11,58 @@ from typing import Any
 import torch
 from accelerate.utils import set_seed
 
+from textattack_bff.defences.defence import Defence
 from textattack_bff.errors import InputError, option
 from textattack_bff.goals.base import Goal
-from textattack_bff.runs.processes import processes, refusing_together
+from textattack_bff.runs.processes import from_main, processes, refusing_together
 from textattack_bff.search.driver import example_rng
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.training.loop.data import TrainingData, read_training_data
-from textattack_bff.training.loop.host import Hooks, Threat
+from textattack_bff.training.loop.host import Hooks, Threat, UsersThreat
 from textattack_bff.training.loop.settings import Settings, check_precision
 from textattack_bff.training.loop.trainee import Trainee
 
 _TYPES = {"no": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+_MOST_FOR_SAVING = 0.05
+"""Saving takes less time than the start did, and is left at most this share of a time limit."""
+
+
+class Clock:
+    """Counts a run's seconds, over all its restarts, against its limit."""
+
+    def __init__(self, limit: float | None = None) -> None:
+        if limit is not None and not limit > 0:
+            raise InputError(f"{option('time_limit')} must be above 0 seconds, not {limit}")
+        self.limit = limit or math.inf
+        self.share = 0.0
+        """The share of the steps' time that had gone by the end of the last one."""
+        self._began = time.monotonic()
+        self._first_step: float | None = None
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def is_over(self) -> bool:
+        return self.share >= 1
+
+    def begin_steps(self) -> None:
+        if self._first_step is None:
+            self._first_step = self.spent
+
+    def end_step(self) -> None:
+        start = self._first_step or 0.0
+        room = self.limit - start - min(start, _MOST_FOR_SAVING * self.limit)
+        self.share = from_main((self.spent - start) / room if room > 0 else 1.0)
+
+    def state_dict(self) -> dict[str, Any]:
+        times = {"limit": self.limit, "spent": self.spent, "first_step": self._first_step}
+        return {**times, "share": self.share}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.limit, self.share = state["limit"], state["share"]
+        self._began, self._first_step = time.monotonic() - state["spent"], state["first_step"]
 
 
 @dataclass
@@ -35,6 +78,9 @@ class Job:
     hooks: Hooks
     precision: "Precision"
     logger: Logger
+    defence: Defence | None = None
+    """The shield behind which `online-fast` trains."""
+    clock: Clock = field(default_factory=Clock)
     builders: list[SpaceBuilder] = field(init=False)
     """The builders of the threats whose candidates come from one of our spaces."""
     skips_filters: bool = field(init=False, default=False)
@@ -67,7 +113,7 @@ def make_job(
     trainee: Trainee,
     settings: Settings,
     datasets: tuple[Any, Any],
-    threats: Sequence[Threat],
+    threats: Sequence[UsersThreat],
     hooks: Hooks,
     logger: Logger,
 ) -> Job:

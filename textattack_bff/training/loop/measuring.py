@@ -1,17 +1,22 @@
 """Measures the weights as they are now, on the evaluation set, which the processes share."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 import torch
 
+from textattack_bff.data.examples import Example
+from textattack_bff.goals.choice import Classes
+from textattack_bff.goals.options import DEFAULT_THRESHOLD
 from textattack_bff.runs.processes import (
     from_main,
     gathered,
     own_share,
     processes,
     refusing_together,
+    summed,
 )
-from textattack_bff.runs.task import calibrated
+from textattack_bff.runs.task import calibrated, logits_of
 from textattack_bff.shares import Answers, informedness, is_guessing
 from textattack_bff.training.loop.checkpoint import Progress
 from textattack_bff.training.loop.job import Job
@@ -33,7 +38,27 @@ def measure(method: Method) -> Measurement:
     with refusing_together():
         examples = own_share(method.robust_sample())
         holding = method.attacker(job.settings.robust_eval_budget).holding(examples)
-    return Measurement(answers, gathered(holding))
+    return Measurement(answers, gathered(holding), count_flags(job, job.data.evaluation))
+
+
+def count_flags(job: Job, rows: Sequence[Example]) -> dict[str, int]:
+    """Counts, by class, the rows whose answer it is, or that its own sigmoid flags."""
+    if not rows:
+        return {}
+    victim = job.trainee.victim
+    job.trainee.model.eval()
+    with refusing_together():
+        # A process with no row of its own still needs the number of classes.
+        logits = logits_of([rows[0], *own_share(rows)], victim)[1:]
+    if victim.multi_label:
+        thresholds = torch.full(logits.shape[1:], DEFAULT_THRESHOLD, dtype=logits.dtype)
+        thresholds[list(job.goal.detected)] = job.goal.options().threshold or DEFAULT_THRESHOLD
+        flagged = logits.sigmoid() >= thresholds
+    else:
+        flagged = logits == logits.amax(dim=1, keepdim=True)
+    names = Classes(logits.shape[1], victim.label_names).shown()
+    counts = summed(dict(zip(names, flagged.sum(dim=0).tolist(), strict=True)))
+    return {name: int(count) for name, count in counts.items()}
 
 
 def clean_answers(job: Job) -> list[tuple[int, int]]:
@@ -66,7 +91,7 @@ def epoch_metrics(
     shares: dict[str, float | None] = {name: fmean(outcomes) for name, outcomes in after.items()}
     shares.setdefault(goal.robust_figure, None)
     changes = {name: Change.between(before[name], after[name]) for name in before}
-    informed = informedness(Answers(now.answers))
+    informed, flags = informedness(Answers(now.answers)), now.flags or {}
     # Guessing raises robust accuracy, and flagging more texts raises robust recall.
     cheats = is_guessing(informed) or (goal.cost_figure and worsened_figure(changes, goal))
     return EpochMetrics(
@@ -79,6 +104,7 @@ def epoch_metrics(
         informedness=informed,
         better=has_gained(changes, goal, job.settings.num_epochs) and not cheats,
         against_start=changes,
+        flags={name: {"start": n, "now": flags[name]} for name, n in (start.flags or {}).items()},
         attack_success=totals.fooled / totals.attacked if totals.attacked else None,
         samples=int(totals.samples),
         forward_passes=int(totals.forward_passes),

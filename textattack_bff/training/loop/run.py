@@ -27,7 +27,7 @@ from textattack_bff.training.loop.identity import (
     training_identity,
 )
 from textattack_bff.training.loop.job import Job
-from textattack_bff.training.loop.measuring import measure, threshold_for_rate
+from textattack_bff.training.loop.measuring import count_flags, measure, threshold_for_rate
 from textattack_bff.training.loop.trainee import share_weights
 from textattack_bff.training.methods.plain import Method
 from textattack_bff.training.output import wording
@@ -94,9 +94,9 @@ def _build_spaces(method: Method) -> None:
     measured = [row.columns for row in method.robust_sample() if job.goal.applies_to(row.label)]
     with refusing_together():
         for builder in job.builders:
-            for rows in (job.data.training, job.data.evaluation):
+            for rows in filter(None, (job.data.training, job.data.evaluation)):
                 builder.check_texts([row.columns for row in rows], column)
-        for builder in job.builders:
+        for builder in job.builders if measured else ():
             refuse_if_mostly_untested(_untested(job, builder, measured), len(measured))
     if not method.attacks_training_set:
         return
@@ -121,10 +121,16 @@ def _untested(job: Job, builder: SpaceBuilder, texts: Sequence[Columns]) -> Coun
 
 
 def _measured(start: Start, method: Method, output: Output) -> Start:
+    job = method.job
+    if not job.data.evaluation:
+        return start
     if method.robust_sample():
         output.say(wording.how_measured(method))
     measurement = start.measurement or measure(method)
-    output.say(wording.starting_line(method.job, measurement))
+    if measurement.flags is None:
+        # An earlier release counted none, and the checkpoint's weights are not yet loaded.
+        measurement = measurement._replace(flags=count_flags(job, job.data.evaluation))
+    output.say(wording.starting_line(job, measurement))
     return replace(start, measurement=measurement)
 
 

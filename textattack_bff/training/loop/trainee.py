@@ -16,6 +16,7 @@ from textattack_bff.devices import is_loaded_quantized, is_offloaded, is_placed
 from textattack_bff.errors import InputError
 from textattack_bff.runs.processes import processes
 from textattack_bff.space.space import ModelInput, model_input
+from textattack_bff.training.loop.quick_pass import quick_logits
 from textattack_bff.victim.base import Victim, is_quantized
 from textattack_bff.victim.foreign import is_transformer, without_peft
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
@@ -114,6 +115,8 @@ class Trainee:
         batch = self.tokenizer(texts, padding=True, truncation=cut, return_tensors="pt").to(device)
         if "attention_mask" in batch and self.pad_id is not None:
             batch["input_ids"].masked_fill_(batch["attention_mask"] == 0, self.pad_id)
+        if self._may_skip_padding():
+            return quick_logits(self.model, batch)
         ids = batch["input_ids"].tolist()
         groups = map_reduce(range(len(ids)), lambda at: end_tokens(config, ids[at])).values()
         parts = [
@@ -123,6 +126,17 @@ class Trainee:
             for rows in groups
         ]
         return torch.cat(parts)[torch.tensor([at for rows in groups for at in rows]).argsort()]
+
+    def _may_skip_padding(self) -> bool:
+        """The unpadded layers have no dropout, and the victim has held them against the model."""
+        victim = self.victim
+        return (
+            not self.model.training
+            and isinstance(victim, TransformerVictim)
+            and victim.model is self.model
+            and self.tokenizer.padding_side == "right"
+            and victim.forward_pass().mixes_lengths
+        )
 
     def pretrained_weights(self) -> list[Tensor]:
         """Returns the body's weights, since each run may draw a head, pooler or adapter anew."""

@@ -19,6 +19,7 @@ from textattack_bff.search.graph import Asking, GradientQuery, Query, Search
 from textattack_bff.search.interleave import interleave
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.space import Space
+from textattack_bff.training.methods.shielded import BehindShield, ShieldedEdits
 from textattack_bff.training.methods.trainable_edits import TrainableEdits
 from textattack_bff.victim.base import Victim
 
@@ -85,7 +86,10 @@ class BatchedAttacker:
 
     @property
     def _edits(self) -> TrainableEdits:
-        return TrainableEdits(self.victim, self.builder.options.name)
+        victim, name = self.victim, self.builder.options.name
+        if isinstance(victim, BehindShield):
+            return ShieldedEdits(victim, name)
+        return TrainableEdits(victim, name)
 
     def _answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
         widened = [

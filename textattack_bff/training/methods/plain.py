@@ -1,7 +1,7 @@
 """Plain training, which every other method changes in one or two places."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 
@@ -53,6 +53,10 @@ class Method:
     def examples(self, train_first_round: Callable[[], None]) -> list[Example]:
         """Returns what the epochs run over. Rows after the training set's count as adversarial."""
         return self.job.data.training
+
+    def parts(self) -> dict[str, Any]:
+        """Returns what a checkpoint must hold of the method."""
+        return {}
 
     def at_halfway(self) -> None:
         """Is called once, before the first step of the run's second half."""

@@ -20,7 +20,7 @@ from textattack_bff.victim.huggingface.classifier import TransformerVictim
 _LEAST_OPTIONS = 12
 _QUERIES_AN_OPTION = 32
 """A larger budget gets more options at each position, while it can still try many positions."""
-_QUICK_OPTIONS = 32
+QUICK_OPTIONS = 32
 """A word's first so many options are had without listing its hundreds."""
 _LEAST_READ = 0.9
 """A style teaches something only if this share of the text's letters still reaches the model."""
@@ -31,9 +31,13 @@ UNLIKE_PLAIN_TEXT = ("characters", "restyled", "padding", "mixed")
 edits themselves. In the others, the paper's methods stay as they were published."""
 
 
+def can_learn_from(options: SpaceOptions) -> bool:
+    return options.name != "overflow"
+
+
 def check_trainable(options: SpaceOptions, victim: Victim) -> None:
     """Refuses a space in which training would teach the model to guess."""
-    if options.name == "overflow":
+    if not can_learn_from(options):
         raise InputError(
             "training cannot teach a model to read past its window, and overflow would only teach "
             "it to judge the filler; train on padding, and put a Shield in front of the model or "
@@ -75,7 +79,7 @@ class TrainableEdits:
         Each `rng` draws other options from a wide space.
         """
         if space.is_wide:
-            space = _sampled(space, max(_LEAST_OPTIONS, budget // _QUERIES_AN_OPTION), rng)
+            space = sampled(space, max(_LEAST_OPTIONS, budget // _QUERIES_AN_OPTION), rng)
         if self._name == "restyled" and space.positions:
             (whole,) = space.positions
             styles = [
@@ -116,14 +120,14 @@ class TrainableEdits:
         return len(_LETTER.findall(read))
 
 
-def _sampled(space: Space, options_each: int, rng: random.Random) -> Space:
+def sampled(space: Space, options_each: int, rng: random.Random) -> Space:
     """Draws a few options at each position. One word a step draws from all of its own."""
     listed_whole = rng.randrange(len(space.positions) or 1)
 
     def drawn(index: int, position: Position) -> Position:
         options = position.replacements
         if position.kind is not EditKind.ADDITION and index != listed_whole:
-            options = options[:_QUICK_OPTIONS]
+            options = options[:QUICK_OPTIONS]
         chosen = rng.sample(options, min(options_each, len(options)))
         return position._replace(replacements=tuple(chosen))
 

@@ -38,6 +38,8 @@ class Measurement(NamedTuple):
     """The label and the decision, for each evaluation example."""
     holding: list[bool]
     """Whether each attacked example held."""
+    flags: dict[str, int] | None = None
+    """How many evaluation examples are flagged as each class. Earlier releases counted none."""
 
     def outcomes(self, goal: Goal) -> dict[str, list[bool]]:
         """Returns, under each figure's name, the examples' outcomes whose mean is that figure."""
@@ -88,6 +90,8 @@ class EpochMetrics:
     better: bool | None
     against_start: Mapping[str, Change] | None
     """This and `better` are None for an epoch of release 0.1.0, which measured no start."""
+    flags: Mapping[str, Mapping[str, int]] | None
+    """Each class's flags at the `start` and `now`. It is None for an earlier release's epoch."""
     attack_success: float | None
     samples: int
     forward_passes: int
@@ -123,7 +127,7 @@ class EpochMetrics:
         return EpochMetrics(**values)
 
 
-_ONLY_IF_KNOWN = ("threshold", "better", "against_start")
+_ONLY_IF_KNOWN = ("threshold", "better", "against_start", "flags")
 
 
 def aimed_figure(changes: Mapping[str, Change], goal: Goal) -> str:

@@ -4,6 +4,7 @@ Only the main process writes, but all call these methods, so that a full disk en
 """
 
 import logging
+import math
 import shutil
 import sys
 from collections.abc import Iterator
@@ -52,8 +53,10 @@ class Output:
 
     def begin(self, examples: int, total_steps: int, done_steps: int) -> None:
         resumed = f", resuming after step {done_steps}" if done_steps else ""
+        limit = self._job.clock.limit
+        at_most = f" or {limit:,.0f} s" if math.isfinite(limit) else ""
         self.say(
-            f"Training on {examples:,} examples for {total_steps:,} steps{resumed}, with "
+            f"Training on {examples:,} examples for {total_steps:,} steps{at_most}{resumed}, with "
             f"{wording.schedule(self._job)}."
         )
         if (warm_up := self._settings.num_warmup_steps) > total_steps:
@@ -92,6 +95,8 @@ class Output:
     def finish(self, history: list[EpochMetrics], method: str) -> None:
         if self._settings.save_last:
             self.save_model("last_model")
+        if not history:
+            return
         card = self._folder / "README.md"
         with refusing_together():
             # One that is there already is the user's, or this run's own from before it was resumed.
@@ -99,6 +104,8 @@ class Output:
                 self._say(f"{card} exists, and was left as it is.")
             elif self._is_main:
                 write_text(card, [self._model_card(best_epoch(history, self._job.goal), method)])
+        if flags := best_epoch(history, self._job.goal).flags:
+            self.say(wording.flags_line(flags))
         self.say(wording.last_line(self._job, history))
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:

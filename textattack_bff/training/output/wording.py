@@ -71,6 +71,11 @@ def listed(
     )
 
 
+def flags_line(flags: Mapping[str, Mapping[str, int]]) -> str:
+    moves = ", ".join(f"{name} {n['start']:,} to {n['now']:,}" for name, n in flags.items())
+    return f"Evaluation rows flagged as each class, from the starting model to best_model: {moves}."
+
+
 def last_line(job: Job, history: Sequence[EpochMetrics]) -> str:
     best = best_epoch(history, job.goal)
     number, changes = best.epoch, best.against_start

@@ -1,0 +1,87 @@
+"""What an edited text should score: the starting model's answer on the unedited one."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from textattack_bff.goals.base import ClassLoss, Goal
+from textattack_bff.goals.figures import HARMFUL
+from textattack_bff.space.space import ModelInput
+from textattack_bff.training.loop.trainee import Inputs, Trainee
+from textattack_bff.victim.huggingface.classifier import TransformerVictim
+
+
+class InputsWithTargets(Inputs):
+    """A batch that unpacks as TextAttack's does, and has each text's probabilities to learn."""
+
+    targets: Tensor
+
+
+def batch_loss(
+    trainee: Trainee,
+    goal: Goal,
+    batch: tuple[Sequence[ModelInput], Tensor, Tensor],
+    alpha: float,
+    class_loss: ClassLoss,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the mean loss, the decisions and the labels. `alpha` weighs the attacked texts."""
+    texts, labels, adversarial = batch
+    logits = trainee.logits(texts)
+    if isinstance(batch, InputsWithTargets):
+        losses = target_losses(logits, batch.targets, trainee.victim.multi_label)
+    else:
+        losses = goal.losses(logits, labels.to(logits.device), class_loss)
+    weights = torch.where(adversarial, float(alpha), 1.0).to(losses.device)
+    return (losses * weights).mean(), goal.checked_decisions(logits), labels
+
+
+def needs_targets(victim: TransformerVictim, goal: Goal, no_labels: bool) -> bool:
+    """Returns whether the labels leave part of an answer open, such as a guard's other classes."""
+    has_other_classes = victim.multi_label or victim.model.config.num_labels > 2
+    return no_labels or bool(goal.detected and has_other_classes)
+
+
+class StartingModel:
+    """A copy of a model from before its training, which shares the weights that never change."""
+
+    def __init__(self, victim: TransformerVictim) -> None:
+        frozen = {id(w): w for w in victim.model.parameters() if not w.requires_grad}
+        model, tokenizer = deepcopy(victim.model, frozen), victim.tokenizer
+        self._weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
+        self._victim = TransformerVictim(
+            model,
+            tokenizer.source,
+            max_length=tokenizer.max_length,
+            truncation=tokenizer.truncation,
+        )
+
+    def targets(self, texts: Sequence[ModelInput], goal: Goal, labels: Tensor | None) -> Tensor:
+        """Returns each text's probabilities by class. A guard's `labels` overrule the model."""
+        logits = torch.from_numpy(self._victim.logits(texts)).float()
+        multi_label = self._victim.multi_label
+        if labels is None:
+            return logits.sigmoid() if multi_label else logits.softmax(dim=1)
+        harmful = (labels.cpu() == HARMFUL)[:, None]
+        detected = torch.isin(torch.arange(logits.shape[1]), torch.tensor(goal.detected))
+        if not multi_label:
+            return logits.masked_fill(detected != harmful, -torch.inf).softmax(dim=1)
+        likeliest = logits.masked_fill(~detected, -torch.inf).argmax(dim=1, keepdim=True)
+        return logits.sigmoid().scatter(1, likeliest, 1.0).masked_fill(detected & ~harmful, 0.0)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {name: weight.detach() for name, weight in self._weights.items()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._victim.model.load_state_dict(state, strict=False)
+
+
+def target_losses(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
+    """Returns each text's cross-entropy with its targets."""
+    logits, targets = logits.float(), targets.to(logits.device)
+    if multi_label:
+        by_class = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        return by_class.sum(dim=1)
+    return functional.cross_entropy(logits, targets, reduction="none")
