@@ -5,6 +5,7 @@ command's `main`. It runs in every Python process of the environment: import not
 Python has not already loaded.
 """
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -14,10 +15,37 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+_STOCK_CLI = "textattack.commands.textattack_cli"
+
 
 def install() -> None:
     if not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Watcher())
+        if os.path.basename(sys.argv[0]).removesuffix(".exe") == "textattack":
+            # The command's script only imports `main` from there, and so gets the one below.
+            sys.modules[_STOCK_CLI] = sys.modules[__name__]
+
+
+def main() -> None:
+    """Runs a subcommand of ours without the slow import of TextAttack, and any other with it."""
+    del sys.modules[_STOCK_CLI]
+    (_guarded(_load_own_command) or _run_with_textattack)()
+
+
+def _load_own_command() -> "Any":
+    from textattack_bff.cli import main, own_commands
+
+    return main.main if sys.argv[1:] and sys.argv[1] in own_commands.NAMES else None
+
+
+def _run_with_textattack() -> None:
+    from importlib import import_module
+
+    from textattack_bff.slow_imports import paused_garbage_collection
+
+    with paused_garbage_collection():
+        stock = import_module(_STOCK_CLI)
+    stock.main()
 
 
 class _Watcher:
@@ -55,7 +83,7 @@ def _provide_stopwords() -> None:
 
 
 def _wrap_main() -> None:
-    cli: Any = sys.modules["textattack.commands.textattack_cli"]
+    cli: Any = sys.modules[_STOCK_CLI]
     stock_main = cli.main
 
     def main() -> None:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from textattack_bff.cli import own_commands
 from textattack_bff.errors import InputError, naming_flags
+from textattack_bff.slow_imports import paused_garbage_collection
 from textattack_bff.text.unseen import printable
 
 _NEED_TEXTATTACK = "attack", "attack-resume", "train", "eval"
@@ -44,7 +45,8 @@ def main(arguments: list[str] | None = None) -> None:
         if arguments and arguments[0] in _NEED_TEXTATTACK:
             parser.error(f"{arguments[0]} needs TextAttack, which is not installed")
     else:
-        from textattack_bff.cli.stock.command import build_parser
+        with paused_garbage_collection():
+            from textattack_bff.cli.stock.command import build_parser
 
         parser = build_parser()
     run(parser, arguments)
