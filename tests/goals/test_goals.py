@@ -7,10 +7,14 @@ import pytest
 import torch
 import transformers
 from scipy.special import expit, softmax
+from scipy.stats import binomtest
 from toys import REVIEWS, WordWeights, labelled_by, members, plain_logits, read_jsonl, tiny_bert
 
 from textattack_bff import InputError
 from textattack_bff.goals.evasion import Evasion
+from textattack_bff.goals.targeted import Targeted
+from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.shares import interval
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceOptions
 
@@ -94,6 +98,34 @@ def test_a_probability_that_equals_the_threshold_is_flagged():
     for threshold in np.arange(1, 100) / 100:
         logits = torch.tensor([[1 - threshold, threshold]], dtype=torch.float64).log()
         assert Evasion((1,), threshold, multi_label=False).decisions(logits).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("goal", "plain_margins"),
+    [
+        (Untargeted(), lambda rows: rows[:, 1] - rows[:, [0, 2, 3]].amax(1)),
+        (Targeted(3), lambda rows: rows[:, :3].amax(1) - rows[:, 3]),
+        (Evasion((0, 2), 0.5, True), lambda rows: rows[:, [0, 2]].amax(1)),
+        (Evasion((0, 2), 0.5, False), lambda rows: rows.softmax(1)[:, [0, 2]].amax(1).logit()),
+        (Evasion((0, 2), 0.5, False, True), lambda rows: rows.softmax(1)[:, [0, 2]].sum(1).logit()),
+    ],
+)
+def test_a_goal_judges_arrays_and_tensors_alike(goal, plain_margins):
+    array = np.random.default_rng(0).normal(0, 3, (50, 4))
+    tensor = torch.tensor(array, requires_grad=True)
+    margins, expected = goal.margins(tensor, 1), plain_margins(tensor)
+    for found in (margins, goal.margins(array, 1)):
+        assert found.tolist() == pytest.approx(expected.tolist())
+    assert torch.allclose(*(torch.autograd.grad(m.sum(), tensor)[0] for m in (margins, expected)))
+    for logits in (array, tensor):
+        assert goal.reached(logits, 1).tolist() == (expected < 0).tolist()
+    assert np.isfinite(goal.margins(array * 1e4, 1)).all()
+
+
+def test_an_interval_is_wilson_s():
+    for successes, trials in ((0, 1), (1, 1), (0, 40), (13, 40), (40, 40), (999_999, 10**6)):
+        expected = binomtest(successes, trials).proportion_ci(method="wilson")
+        assert interval(successes, trials) == pytest.approx(list(expected), rel=1e-12, abs=0)
 
 
 def test_unlabelled_texts_give_stability(run, tmp_path):

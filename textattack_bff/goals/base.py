@@ -1,5 +1,8 @@
 """What searches, gradients, training and reports ask of a goal."""
 
+# NumPy types its arithmetic as Any.
+# mypy: disable-error-code="no-any-return"
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from importlib import import_module

@@ -1,5 +1,8 @@
 """Guard mode: a harmful text that passes unflagged."""
 
+# NumPy types its arithmetic as Any.
+# mypy: disable-error-code="no-any-return"
+
 import math
 import sys
 from dataclasses import dataclass, replace

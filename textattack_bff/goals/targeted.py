@@ -1,5 +1,8 @@
 """One chosen wrong class."""
 
+# NumPy types its arithmetic as Any.
+# mypy: disable-error-code="no-any-return"
+
 from dataclasses import dataclass
 
 from textattack_bff.goals.base import Array, Goal, lead

@@ -8,6 +8,7 @@ from typing import Any
 from textattack_bff.defences.defence import Defence, HoldsDefence
 from textattack_bff.defences.settings import ShieldSettings, load
 from textattack_bff.errors import InputError, option
+from textattack_bff.slow_imports import paused_garbage_collection
 from textattack_bff.victim.base import Victim, VictimOptions
 from textattack_bff.victim.functions.black_box import from_function
 from textattack_bff.victim.functions.scikit import from_estimator
@@ -33,23 +34,22 @@ def from_hugging_face(model: Any, options: VictimOptions) -> Victim | None:
     """These kinds import torch, so they are tried only on what may be one of them."""
     if not isinstance(model, str | PathLike | tuple | list) and "transformers" not in sys.modules:
         return None
-    from textattack_bff.victim.huggingface.loading.pipelines import from_pipeline
-    from textattack_bff.victim.huggingface.loading.pretrained import (
-        from_model_alone,
-        from_name,
-        from_pair,
-    )
-    from textattack_bff.victim.huggingface.zero_shot import from_zero_shot
+    with paused_garbage_collection():
+        from textattack_bff.victim.huggingface.loading import pipelines, pretrained
+        from textattack_bff.victim.huggingface.zero_shot import from_zero_shot
 
-    kinds = from_name, from_pair, from_model_alone, from_zero_shot, from_pipeline
-    return _first_victim(kinds, model, options)
+        kinds = (
+            *(pretrained.from_name, pretrained.from_pair, pretrained.from_model_alone),
+            *(from_zero_shot, pipelines.from_pipeline),
+        )
+        return _first_victim(kinds, model, options)
 
 
 KINDS: tuple[Kind, ...] = (
     from_shield,
+    from_estimator,
     from_hugging_face,
     from_wrapper,
-    from_estimator,
     from_spacy,
     from_function,
 )

@@ -101,12 +101,13 @@ class BlackBoxVictim(Victim):
         self._data_labels = [str(label) for label in labels if label_key(label)]
 
     def classes(self, samples: Sequence[ModelInput]) -> Classes:
-        classes = super().classes(samples)
+        """Asks about all the samples, which also settles what the model's scores mean."""
+        size = self.logits(samples).shape[1]
         if self._scale is None:
             raise InputError(
                 "the model answered None, NaN or infinity for every text that was tried"
             )
-        return classes
+        return Classes(size, self.label_names, self.multi_label)
 
     def _charge(self, texts: int) -> None:
         """Each batch is charged as it is sent, since the first call adds texts of our own."""

@@ -6,6 +6,7 @@ import torch
 
 from textattack_bff.devices import default_device
 from textattack_bff.errors import InputError, option
+from textattack_bff.slow_imports import paused_garbage_collection
 from textattack_bff.victim.huggingface.loading.files import (
     base_of_adapter,
     check_body,
@@ -23,6 +24,7 @@ _OTHER_HEADS = ("Classification", "ForMaskedLM", "ForQuestionAnswering", "ForMul
 """With tied embeddings, these can load as a language model with no weight missing."""
 
 
+@paused_garbage_collection()
 def load_language_model(name: str) -> tuple[Any, Any]:
     with loading_model(name):
         if not file_of(name, "adapter_config.json", {}):

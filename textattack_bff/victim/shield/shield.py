@@ -24,6 +24,7 @@ from textattack_bff.defences.defence import (
 from textattack_bff.defences.flags import Head
 from textattack_bff.defences.settings import Saved, ShieldSettings, load, save
 from textattack_bff.errors import InputError
+from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
 from textattack_bff.victim.probes import PLAIN_PROBE_TEXTS
 from textattack_bff.victim.shield.defended import settle
@@ -105,7 +106,7 @@ class Shield(HoldsDefence):
         self.defence, self._source = Defence(settings), _source_of(model)
         self._lock = threading.Lock()
         self._head: Head | None = None
-        self.model = victim_of(model, batch_size, label_names=settings.label_names)
+        self.model: Victim = victim_of(model, batch_size, label_names=settings.label_names)
 
     def __call__(self, texts: Iterable[str | Sequence[str]]) -> list[dict[str, float] | None]:
         defence, inputs = self.defence, _inputs(texts)
