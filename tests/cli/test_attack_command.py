@@ -16,6 +16,7 @@ from scipy.special import softmax
 from toys import REVIEWS, ROOT_FOLDER, WordWeights, self_labelled
 
 from textattack_bff.plugin.stock_loaders import load_named_model
+from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
 
 TEXTS = [text for text, _ in REVIEWS]
@@ -295,6 +296,39 @@ def test_a_resumed_run_ends_as_the_whole_one_did(flags, run, command):
     resumed_table, resumed_summary = run.outputs()
     pd.testing.assert_frame_equal(resumed_table, table)
     assert resumed_summary == summary
+
+
+@pytest.mark.parametrize(
+    "flags", [["-n", 12], ["--attack-n", "-n", 9, "--shuffle"], ["--num-successful-examples", 3]]
+)
+def test_rows_attacked_together_are_logged_and_resumed_as_single_ones(flags, run, command):
+    run.use_model("from toys import tiny_bert\nmodel = tiny_bert()")
+    # Under a cap the rows are attacked one at a time.
+    table, summary = run("-q", 4, "--max-queries", 10**6, *flags)
+    assert set(table.result_type) == {"Successful", "Failed", "Skipped"}
+    together = run("-q", 4, "--checkpoint-interval", 4, *flags)
+    command("attack-resume", "-f", min(Path("checkpoints").iterdir()))
+    for other_table, other_summary in (together, run.outputs()):
+        pd.testing.assert_frame_equal(other_table, table, atol=1e-5)
+        assert other_summary == summary
+
+
+def test_ctrl_c_keeps_the_rows_before_the_first_unfinished_one(run, monkeypatch):
+    run.use_model("from toys import tiny_bert\nmodel = tiny_bert()")
+    table, _ = run("-q", 30)
+    answers = Victim.answers
+
+    def interrupted(victim, queries):
+        if len(pd.read_csv("log.csv")) > 2:
+            raise KeyboardInterrupt
+        return answers(victim, queries)
+
+    monkeypatch.setattr(Victim, "answers", interrupted)
+    with pytest.raises(SystemExit, match="130"):
+        run("-q", 30)
+    kept = pd.read_csv("log.csv", keep_default_na=False)
+    assert 2 < len(kept) < len(table)
+    pd.testing.assert_frame_equal(kept, table[: len(kept)])
 
 
 def test_resuming_refuses_other_inputs_and_keeps_the_log(run, refusal):

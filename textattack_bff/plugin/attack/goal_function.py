@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -107,6 +108,34 @@ class LogitGoalFunction(ClassificationGoalFunction):
         self._original_logits = result.logits
         return result, search_over
 
+    def copy_for(self, text: AttackedText, label: Any, logits: np.ndarray) -> Self:
+        """Returns a goal function for this example alone, whose original has these logits.
+
+        With no label, the model's own answer is taken. Call `prepare_for` first.
+        """
+        own = copy.copy(self)
+        if label is None:
+            label = self._get_displayed_output(torch.from_numpy(logits))
+        own.initial_attacked_text, own.ground_truth_output = text, self._label_number(label, text)
+        own.num_queries, own._original_logits = 1, logits
+        own._asked, own._last_example = None, AskedTexts()
+        return own
+
+    def result_of(
+        self, text: AttackedText, logits: np.ndarray, check_skip: bool = False
+    ) -> LogitResult:
+        """Returns what `get_result` does, for a text that the model has answered already."""
+        row = torch.from_numpy(logits)
+        return self._goal_function_result_type()(
+            text,
+            row,
+            self._get_displayed_output(row),
+            self._get_goal_status(row, text, check_skip),
+            self._get_score(row, text),
+            self.num_queries,
+            self.ground_truth_output,
+        )
+
     def get_results(
         self, attacked_text_list: list[AttackedText], check_skip: bool = False
     ) -> tuple[list[LogitResult], bool]:
@@ -159,8 +188,11 @@ class LogitGoalFunction(ClassificationGoalFunction):
         return torch.from_numpy(np.concatenate([*map(self._logits, parts)]))
 
     def _logits(self, texts: Sequence[ModelInput]) -> np.ndarray:
+        return self.logits_from(self.victim.answers(texts))
+
+    def logits_from(self, answers: Iterable[np.ndarray]) -> np.ndarray:
         """An edit that is refused for its length fools nobody, and gets the original's logits."""
-        logits = np.array([*self.victim.answers(texts)])
+        logits = np.array([*answers])
         if self._original_logits is not None:
             logits[is_too_long(logits)] = self._original_logits
         return logits

@@ -24,8 +24,10 @@ from textattack_bff.victim.base import Victim, VictimOptions
 from textattack_bff.victim.functions.black_box import BlackBoxVictim
 from textattack_bff.victim.kinds import victim_of
 
-_OURS = UntargetedLogits, TargetedLogits, GuardEvasion
-"""A subclass of these may judge in its own way, so they are matched by exact type."""
+
+def is_ours(goal_function: GoalFunction) -> bool:
+    """Tells whether it is exactly one of our three. A subclass may judge in its own way."""
+    return type(goal_function) in (UntargetedLogits, TargetedLogits, GuardEvasion)
 
 
 def goal_function_with(model: Any, options: GoalOptions, query_budget: float) -> LogitGoalFunction:
@@ -54,7 +56,7 @@ def goal_function_for(
 
 def goal_options_of(goal_function: GoalFunction) -> GoalOptions | None:
     """Returns the settings that give the same verdicts; None for a subclass or another goal."""
-    if type(goal_function) in _OURS:
+    if is_ours(goal_function):
         options: GoalOptions = goal_function.options
         return options
     if goal_function.maximizable or not goal_function.allow_skip:
@@ -68,7 +70,7 @@ def goal_options_of(goal_function: GoalFunction) -> GoalOptions | None:
 
 def ranking_goal(goal_function: GoalFunction) -> Goal | None:
     """Returns the goal whose margins put texts in the order of this goal function's scores."""
-    if type(goal_function) in _OURS:
+    if is_ours(goal_function):
         goal: Goal = goal_function.goal
         return goal
     if type(goal_function) is TargetedClassification:

@@ -107,6 +107,9 @@ class TransformationGraph:
     def has_withdrawn(self, node: Node) -> bool:
         return False
 
+    def render(self, node: Node, mask: str = "[UNK]") -> dict[str, str]:
+        return columns_of(self.text(node, mask))
+
     def text(self, node: Node, mask_token: str) -> AttackedText:
         if node in self._texts:
             return self._texts[node]

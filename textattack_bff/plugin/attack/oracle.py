@@ -19,14 +19,13 @@ from textattack_bff.search.graph import (
     Asking,
     GradientAt,
     GradientQuery,
-    Graph,
     Probe,
     Result,
     Verdict,
 )
 from textattack_bff.search.interleave import run_alone
-from textattack_bff.search.on_space import verdicts
-from textattack_bff.space.space import Node
+from textattack_bff.search.on_space import TextGraph, verdicts
+from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
 from textattack_bff.victim.base import Victim
 
 
@@ -41,7 +40,7 @@ class GoalFunctionOracle:
         self,
         goal_function: GoalFunction,
         initial_result: GoalFunctionResult,
-        graph: Graph,
+        graph: TextGraph,
         text_of: Callable[[Node], AttackedText],
         victim: Victim,
     ) -> None:
@@ -97,6 +96,10 @@ class GoalFunctionOracle:
         (by_margin,) = verdicts(self._goal, logits[None], self._goal_function.ground_truth_output)
         return Verdict(success, by_margin.score, result)
 
+    def result(self, node: Node, verdict: Verdict) -> GoalFunctionResult:
+        """Returns TextAttack's result for a node that got this verdict."""
+        return verdict.detail
+
     def _ask(self, goal_function: GoalFunction, nodes: Sequence[Node | Probe]) -> list[Verdict]:
         results, _ = goal_function.get_results([self._text(node) for node in nodes])
         return [self.verdict(result) for result in results]
@@ -105,3 +108,40 @@ class GoalFunctionOracle:
         if isinstance(node, Probe):
             return AttackedText(OrderedDict(node.columns))
         return self._text_of(node)
+
+
+class LogitOracle(GoalFunctionOracle):
+    """Yields every question, so that many examples can share the model's batches.
+
+    It serves only our own goal functions, whose verdicts follow from the logits. An edit's logits
+    are its verdict's detail, since TextAttack's result takes longer to make than a small model
+    takes to answer.
+    """
+
+    _goal_function: LogitGoalFunction
+
+    def verdicts(self, nodes: Sequence[Node | Probe]) -> Asking[list[Verdict]]:
+        self._goal_function.num_queries += len(nodes)
+        return self._judged([self._model_input(node) for node in nodes])
+
+    def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
+        return self._judged([self._model_input(node)] * times)
+
+    def result(self, node: Node, verdict: Verdict) -> GoalFunctionResult:
+        if node == ROOT:
+            return self.root.detail
+        return self._goal_function.result_of(self._text_of(node), verdict.detail)
+
+    def _judged(self, texts: list[ModelInput]) -> Asking[list[Verdict]]:
+        goal_function = self._goal_function
+        logits = goal_function.logits_from((yield texts))
+        judged = verdicts(goal_function.goal, logits, goal_function.ground_truth_output)
+        return [
+            Verdict(success, score, row)
+            for (success, score, _), row in zip(judged, logits, strict=True)
+        ]
+
+    def _model_input(self, node: Node | Probe) -> ModelInput:
+        if isinstance(node, Probe):
+            return model_input(dict(node.columns))
+        return model_input(self._graph.render(node, self._victim.reading.mask_token))

@@ -2,30 +2,38 @@
 
 import logging
 import math
-import random
 from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
 from textattack import Attack
 from textattack.goal_function_results import GoalFunctionResult
+from textattack.goal_functions import GoalFunction
 from textattack.search_methods import SearchMethod
 from textattack.shared import AttackedText
 from textattack.shared.validators import transformation_consists_of_word_swaps_and_deletions
 
 from textattack_bff.errors import InputError
 from textattack_bff.plugin.attack.goal_function import LogitGoalFunction
-from textattack_bff.plugin.attack.goals import goal_options_of, ranking_goal, victim_behind
+from textattack_bff.plugin.attack.goals import (
+    goal_options_of,
+    is_ours,
+    ranking_goal,
+    victim_behind,
+)
 from textattack_bff.plugin.attack.graph import TransformationGraph
-from textattack_bff.plugin.attack.oracle import GoalFunctionOracle
+from textattack_bff.plugin.attack.oracle import GoalFunctionOracle, LogitOracle
 from textattack_bff.plugin.attack.texts import Edit, column_offset, columns_of, edited
 from textattack_bff.plugin.attack.transformation import TRANSFORMATIONS
 from textattack_bff.search.algorithms.bff import BestFirst
 from textattack_bff.search.algorithms.exhaustive import exhaustive
 from textattack_bff.search.algorithms.genetic import Genetic
 from textattack_bff.search.driver import NoAnswer, drive, example_rng
-from textattack_bff.search.graph import Graph, Search, neighbours
+from textattack_bff.search.graph import Asking, Search, neighbours
+from textattack_bff.search.interleave import run_alone
+from textattack_bff.search.on_space import TextGraph
 from textattack_bff.search.registry import SEARCHES
+from textattack_bff.space.candidates import Candidates
 from textattack_bff.space.edits.own import seeded_by
 from textattack_bff.space.graphs.on_demand import OnDemandSpace
 from textattack_bff.space.space import MASK, ROOT, Node
@@ -50,32 +58,42 @@ class DrivenSearch(SearchMethod):
     def perform_search(self, initial_result: GoalFunctionResult) -> GoalFunctionResult:
         if self._victim is None:
             self.check_model()
-        seed = torch.initial_seed() if self.seed is None else self.seed
-        texts = columns_of(initial_result.attacked_text).values()
-        with seeded_by(repr(("transformation", seed, *texts))):
-            return self._drive(initial_result, example_rng(seed, *texts))
+        original = initial_result.attacked_text
+        with seeded_by(repr(("transformation", self._seed, *columns_of(original).values()))):
+            is_stored = runs_on_stored_space(self._attack)
+            candidates = self._attack.transformation.candidates_of(original) if is_stored else None
+            searching = self.searching(initial_result, self.goal_function, candidates)
+            return run_alone(searching, self._current_victim().answers)
 
-    def _drive(self, initial_result: GoalFunctionResult, rng: random.Random) -> GoalFunctionResult:
-        goal, original = self.goal_function, initial_result.attacked_text
-        victim = self._current_victim()
+    def searching(
+        self, initial_result: GoalFunctionResult, goal: GoalFunction, candidates: Candidates | None
+    ) -> Asking[GoalFunctionResult]:
+        """Searches from one example, which is the one that `goal` has been started on.
+
+        With no `candidates`, it walks whatever the attack's transformation and constraints allow.
+        """
+        original, victim = initial_result.attacked_text, self._current_victim()
+        rng = example_rng(self._seed, *columns_of(original).values())
         has_gradients = bool(self.search.steps_with_gradients) and self._may_differentiate()
         search = self.search.for_model(victim.reading.disturbing, has_gradients)
-        graph, text_of = self._graph(original)
+        graph, text_of = self._graph(original, candidates)
         budget = goal.query_budget - goal.num_queries + 1
         if math.isinf(budget) and not self._warned:
             self._warned = True
             logger.warning("No query budget is set, so a robust long text can take forever.")
-        oracle = GoalFunctionOracle(goal, initial_result, graph, text_of, victim)
+        kind = LogitOracle if is_ours(goal) else GoalFunctionOracle
+        oracle = kind(goal, initial_result, graph, text_of, victim)
         try:
-            outcome = oracle.run(drive(search, graph, oracle, oracle.root, budget, rng))
+            outcome = yield from drive(search, graph, oracle, oracle.root, budget, rng)
         except NoAnswer:
             initial_result.stop_reason = "no_answer"
             return initial_result
-        best = outcome.verdict.detail
+        closest = outcome.node, outcome.verdict
         if not outcome.verdict.success:
             # On demand, the last filter has not seen these yet.
             misses = reversed(outcome.near_misses)
-            best = next(verdict.detail for node, verdict in misses if graph.contains(node))
+            closest = next((node, verdict) for node, verdict in misses if graph.contains(node))
+        best = oracle.result(*closest)
         if isinstance(graph, OnDemandSpace):
             graph.candidates.save()
         # The driver cannot size a graph that is built as it goes.
@@ -92,6 +110,19 @@ class DrivenSearch(SearchMethod):
                 raise InputError("the gradient search needs a goal of classification")
             self._current_victim().check_gradients()
 
+    def judges_on_demand(self, candidates: Candidates) -> bool:
+        """Tells whether the filters see only the swaps that this search is about to use."""
+        return self.search.guided and not self.search.judged_whole and candidates.on_demand
+
+    @property
+    def _seed(self) -> int:
+        return torch.initial_seed() if self.seed is None else self.seed
+
+    @property
+    def _attack(self) -> Attack:
+        # TextAttack hands a search its attack's bound methods, not the attack.
+        return self.get_transformations.__self__
+
     def _classifies(self) -> bool:
         goal = self.goal_function
         return goal_options_of(goal) is not None or ranking_goal(goal) is not None
@@ -104,15 +135,15 @@ class DrivenSearch(SearchMethod):
             self._victim = victim_behind(self.goal_function)
         return self._victim
 
-    def _graph(self, original: AttackedText) -> tuple[Graph, Callable[[Node], AttackedText]]:
+    def _graph(
+        self, original: AttackedText, candidates: Candidates | None
+    ) -> tuple[TextGraph, Callable[[Node], AttackedText]]:
         """Returns the graph to search for this example, and what turns its nodes into texts."""
-        # TextAttack hands a search its attack's bound methods, not the attack.
-        attack, victim = self.get_transformations.__self__, self._current_victim()
-        if not runs_on_stored_space(attack):
+        attack, victim = self._attack, self._current_victim()
+        if candidates is None:
             graph = TransformationGraph(attack, original)
             return graph, lambda node: graph.text(node, victim.reading.mask_token)
-        candidates = attack.transformation.candidates_of(original)
-        on_demand = self.search.guided and not self.search.judged_whole and candidates.on_demand
+        on_demand = self.judges_on_demand(candidates)
         space = victim.reading.visible(candidates.unjudged if on_demand else candidates.whole)
         # The paper's searches walk the space as it is.
         if (self.search.guided or self.steps is exhaustive) and not on_demand:

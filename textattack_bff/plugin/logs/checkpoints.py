@@ -9,20 +9,24 @@ import re
 import traceback
 from argparse import Namespace
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from textattack import Attack, AttackArgs, Attacker
 from textattack.datasets import Dataset
-from textattack.shared import AttackCheckpoint
+from textattack.shared import AttackCheckpoint, AttackedText
 
 from textattack_bff.errors import InputError, explained
 from textattack_bff.files import replacing, writing
 from textattack_bff.migrations.attack_checkpoint import load_checkpoint, upgrade_space
+from textattack_bff.plugin.attack.attack import WordSwapAttack, attacked_text
 from textattack_bff.plugin.attack.transformation import WordSwapStrict
 from textattack_bff.plugin.logs.log import AttackLog
+from textattack_bff.plugin.logs.results import ExplainedResult
 from textattack_bff.runs.identity import Identity, require_same_run, run_identity
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.meter import QUERY_LIMIT, Halt
@@ -109,7 +113,9 @@ def read_checkpoint(path: Path) -> AttackCheckpoint:
 
 
 class CheckpointingAttacker(Attacker):
-    """Saves a `Checkpoint` after every `interval` results."""
+    """Saves a `Checkpoint` after every `interval` results, and lets our attack work ahead."""
+
+    attack: Attack
 
     def __init__(
         self,
@@ -150,6 +156,23 @@ class CheckpointingAttacker(Attacker):
             raise
         if self._worklists[0]:
             raise InputError("a worker failed with the error above, so the run is incomplete")
+
+    def _attack(self) -> None:
+        if isinstance(self.attack, WordSwapAttack):
+            # TextAttack's loop asks for one row's result at a time, in the order of its list.
+            results = self._results_of(self.attack)
+            self.attack = copy(self.attack)
+            vars(self.attack)["attack"] = lambda *_: next(results)
+        super()._attack()
+
+    def _results_of(self, attack: WordSwapAttack) -> Iterator[ExplainedResult]:
+        """Attacks only the listed rows, since it is their results that decide on further ones."""
+        while rows := [*self._next_row, *self._worklists[0]]:
+            yield from attack.attack_all(map(self._example, rows))
+
+    def _example(self, row: int) -> tuple[AttackedText, Any]:
+        columns, label = self.dataset[row]
+        return attacked_text(columns, self.dataset.label_names), label
 
     def _get_worklist(self, *arguments: Any) -> tuple[deque[int], deque[int]]:
         # TextAttack goes on changing these very lists.
