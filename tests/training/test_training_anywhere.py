@@ -245,6 +245,26 @@ def test_a_multi_label_guard_learns_from_harmful_or_not(make):
     torch.testing.assert_close(list(model.parameters()), expected)
 
 
+@pytest.mark.parametrize("no_labels", [False, True])
+def test_what_no_label_gives_is_learned_from_the_start_on_the_unedited_text(no_labels, make):
+    model, tokenizer = steady_bert()
+    model.config.problem_type = "multi_label_classification"
+    texts = sorted({text for text, _ in REVIEWS})[:8]
+    expected = torch.as_tensor(one_by_one(model, tokenizer, texts)).float().sigmoid()
+    label = {} if no_labels else {"label": 1}
+    rows = [{"text": text, **label, **tokenizer(text)} for text in texts]
+    keywords = {"detect": "positive", "threshold": 0.01, "adversarial_share": 1}
+    trainer = make((model, tokenizer), rows, args={"max_steps": 4}, no_labels=no_labels, **keywords)
+    batches = batches_of(in_order(trainer))
+    if not no_labels:
+        expected[:, 1] = 1
+    learned = torch.cat([batch["labels"] for batch in batches])
+    torch.testing.assert_close(learned, expected.repeat(len(learned) // 8, 1))
+    assert len(learned) > 8 and trainer.adversary.totals["queries"] > len(learned)
+    with pytest.raises(bff.InputError, match="no_labels"):
+        make((model, tokenizer), rows, no_labels=not no_labels, **keywords)
+
+
 def test_two_processes_learn_as_one_does_though_one_has_nothing_to_search(make, space, tmp_path):
     launch_two(trainer_script.__file__, tmp_path, json.dumps(space))
     for name, model in (("ddp", steady_bert), ("lora", lora_bert), ("fsdp", steady_bert)):

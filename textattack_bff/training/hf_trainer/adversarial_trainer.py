@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import torch
 from accelerate.utils import broadcast
-from torch.nn import functional
+from torch.nn import CrossEntropyLoss, functional
 from torch.utils.data import IterableDataset
 from transformers import Trainer
 
@@ -25,6 +25,7 @@ from textattack_bff.training.hf_trainer.raw_texts import (
     find_encoding,
 )
 from textattack_bff.training.hf_trainer.sharding import WholeCopy, is_sharded
+from textattack_bff.training.methods.targets import target_losses
 from textattack_bff.victim.foreign import is_tokenizer, is_transformer
 from textattack_bff.victim.huggingface.tokens import length_limit
 
@@ -42,6 +43,7 @@ class AdversarialTrainer(Trainer):
         text_columns: the one or two columns that hold the raw text. By default they are whichever
             give the token ids.
         adversarial_share: the share of each batch that is attacked, from 0 to 1.
+        no_labels: whether to learn the starting model's scores on the unedited texts instead.
         **keywords: those of `transformers.Trainer`, and those of `Adversary` for the spaces, the
             goal and the query budget.
     """
@@ -55,12 +57,14 @@ class AdversarialTrainer(Trainer):
     _logged: Counter[str]
     """The adversary's totals at the last log."""
     _step_begun: int | None
+    _learns_targets = False
 
     def __init__(
         self,
         *trainer_arguments: Any,
         text_columns: str | Sequence[str] | None = None,
         adversarial_share: float = 0.5,
+        no_labels: bool = False,
         **keywords: Any,
     ) -> None:
         if not 0 <= adversarial_share <= 1:
@@ -68,13 +72,14 @@ class AdversarialTrainer(Trainer):
         ours = AdversaryKeywords.__annotations__.keys() & keywords.keys()
         stock = signature(Trainer.__init__).parameters
         known = [*stock, *AdversaryKeywords.__annotations__, "text_columns", "tokenizer"]
+        known += ["adversarial_share", "no_labels"]
         check_keywords(keywords, known)
         self._keywords = cast(AdversaryKeywords, {name: keywords.pop(name) for name in ours})
         super().__init__(*trainer_arguments, **keywords)
         if not is_transformer(self.model):
             raise InputError("AdversarialTrainer needs a classifier from transformers or PEFT")
         self._check_strategy()
-        self.adversarial_share = adversarial_share
+        self.adversarial_share, self._no_labels = adversarial_share, no_labels
         rows = self._sample(_ROWS_CHECKED)
         encoding = find_encoding(rows, self.data_collator, self._tokenizer(), text_columns)
         limit = length_limit(self.model, encoding.tokenizer, encoding.max_length)
@@ -83,10 +88,20 @@ class AdversarialTrainer(Trainer):
         self._keywords["attack_column"] = choose_column(
             lengths, self._keywords.get("attack_column")
         )
+        label = self._label_of(rows[0])
+        if no_labels and (label is not None or self.compute_loss_func):
+            raise InputError("with no_labels, leave out the data's labels and compute_loss_func")
+        if label is None and not no_labels:
+            raise InputError(
+                "AdversarialTrainer needs a `label` or `labels` in train_dataset, or no_labels=True"
+            )
         self._make_adversary()
         self.adversary.check_texts([self._encoding.texts_of(row) for row in rows])
-        if self._label_of(rows[0]).ndim == 0 and self.adversary.classes.multi_label:
-            self.compute_loss_func = self.compute_loss_func or self._guard_loss
+        # One number cannot label every class of a multi-label head.
+        is_partial = label is None or (label.ndim == 0 and self.adversary.classes.multi_label)
+        if is_partial and not self.compute_loss_func:
+            self.compute_loss_func, self._learns_targets = self._target_loss, True
+            self.adversary.keep_start()
 
     def get_train_dataloader(self) -> Any:
         """Returns the stock loader, whose batches here also hold their texts."""
@@ -109,10 +124,13 @@ class AdversarialTrainer(Trainer):
         texts = batch.pop(RAW_TEXTS)
         if step != self._step_begun:
             self._begin_update(step)
+        labels = None if self._no_labels else batch[self.label_names[0]]
+        if self._learns_targets:
+            batch["labels"] = self.adversary.targets(texts, labels)
         # By the text, so that neither resuming nor the number of processes changes the choice.
         draws = (example_rng(self.args.seed, step, text).random() for text in texts)
         if chosen := [at for at, draw in enumerate(draws) if draw < self.adversarial_share]:
-            labels = batch[self.label_names[0]][chosen]
+            labels = (batch["labels"] if labels is None else labels)[chosen]
             with self.accelerator.autocast():
                 perturbed = self.adversary.perturb([texts[at] for at in chosen], labels, step=step)
             batch = self._encoding.replaced(batch, dict(zip(chosen, perturbed, strict=True)))
@@ -144,12 +162,12 @@ class AdversarialTrainer(Trainer):
             # GPUs may round differently, and DDP never compares the weights again.
             broadcast(self.model.get_input_embeddings().weight.data)
 
-    def _label_of(self, row: DatasetRow) -> torch.Tensor:
+    def _label_of(self, row: DatasetRow) -> torch.Tensor | None:
         """Returns a row's label as the model gets it, which a collator may have changed."""
         collator = self._get_collator_with_removed_columns(self.data_collator)
         batch = KeepingTexts(collator, self._encoding)([row])
         if not self.label_names or self.label_names[0] not in batch:
-            raise InputError("AdversarialTrainer needs a `label` or `labels` in train_dataset")
+            return None
         return torch.as_tensor(batch[self.label_names[0]][0])
 
     def _make_adversary(self) -> None:
@@ -164,15 +182,27 @@ class AdversarialTrainer(Trainer):
             truncation=self._encoding.truncation,
             **self._keywords,
         )
+        if self._learns_targets:
+            self.adversary.keep_start()
         self._logged = Counter[str]()
         self._step_begun = None
 
-    def _guard_loss(
+    def _target_loss(
         self, outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None
     ) -> torch.Tensor:
-        """Returns a multi-label head's loss where labels say only whether a text is harmful."""
-        losses = self.adversary.goal.losses(outputs.logits, labels, functional.cross_entropy)
-        return losses.sum() / (len(losses) if num_items_in_batch is None else num_items_in_batch)
+        """Returns the loss against a step's targets, or in evaluation against the data's labels."""
+        logits, adversary = outputs.logits, self.adversary
+        # A single logit is the log-odds of class 1.
+        logits = functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+        if labels.ndim == 2:
+            losses = target_losses(logits, labels, bool(adversary.classes.multi_label))
+        else:
+            losses = adversary.goal.losses(logits, labels, CrossEntropyLoss(reduction="none"))
+        if num_items_in_batch is None:
+            # Trainer leaves it to a loss function to share a step among its batches.
+            batches = self.args.gradient_accumulation_steps if self.model.training else 1
+            return losses.mean() / batches
+        return losses.sum() / num_items_in_batch
 
     def _check_strategy(self) -> None:
         layout = self.accelerator.parallelism_config

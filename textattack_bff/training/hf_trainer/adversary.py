@@ -19,8 +19,10 @@ from textattack_bff.goals.figures import HARMFUL, HARMLESS
 from textattack_bff.goals.options import ClassName, GoalOptions
 from textattack_bff.space.builder import SpaceBuilder, choose_column
 from textattack_bff.space.options import SpaceKeywords, each_space
+from textattack_bff.space.space import model_input
 from textattack_bff.training.hf_trainer.sharding import is_sharded
 from textattack_bff.training.methods import fast_recipe
+from textattack_bff.training.methods.targets import StartingModel
 from textattack_bff.training.methods.trainable_edits import check_trainable, training_target
 from textattack_bff.victim.foreign import is_tokenizer, is_transformer
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
@@ -84,6 +86,7 @@ class Adversary:
             self._builders = [SpaceBuilder(options, target=target) for options in spaces]
         if not fast_recipe.names_filters(self._builders):
             self._builders = [builder.unfiltered() for builder in self._builders]
+        self._starting_model: StartingModel | None = None
         self.totals = Counter[str]()
         """Counts the texts `attacked` so far, those that `fooled` the model, and the `queries`."""
         self._calls = 0
@@ -115,6 +118,28 @@ class Adversary:
             perturbed[at] = _in_form_of(perturbed[at], changed)
             self.totals.update(attacked=attacked, fooled=attacked and fooled, queries=queries)
         return perturbed
+
+    def keep_start(self) -> None:
+        """Copies the trainable weights as they are now, for `targets`. Call it before training."""
+        self._starting_model = StartingModel(self._victim)
+
+    def targets(self, texts: Sequence[Text], labels: Any = None) -> torch.Tensor:
+        """Returns the probabilities that each text and its variants should get, by class.
+
+        They are the starting model's, except where `labels` say otherwise. So a guard keeps the
+        classes of which its labels say nothing.
+        """
+        if self._starting_model is None:
+            raise InputError("call keep_start() before training, so that targets has a model")
+        inputs, given = list(map(model_input, _columns_of_batch(texts))), None
+        if labels is not None:
+            read = _read_labels(labels, len(inputs), self.goal, self.classes)
+            if None in read:
+                raise InputError(f"targets takes a label for every text or none, not {_IGNORED}")
+            given = torch.tensor(read)
+        with self._leaving_no_trace():
+            targets = self._starting_model.targets(inputs, self.goal, given)
+        return targets.to(self._victim.model.device)
 
     def level_synonyms(self, texts: Sequence[Text]) -> None:
         """Edits the token embeddings as `online-fast` does. Call it once, halfway through training.

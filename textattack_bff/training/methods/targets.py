@@ -48,7 +48,10 @@ class StartingModel:
     """A copy of a model from before its training, which shares the weights that never change."""
 
     def __init__(self, victim: TransformerVictim) -> None:
-        frozen = {id(w): w for w in victim.model.parameters() if not w.requires_grad}
+        weights = list(victim.model.parameters())
+        # A model with nothing to train is a sharded one's copy, whose weights change all the same.
+        is_trained = any(weight.requires_grad for weight in weights)
+        frozen = {id(w): w for w in weights if is_trained and not w.requires_grad}
         model, tokenizer = deepcopy(victim.model, frozen), victim.tokenizer
         self._weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
         self._victim = TransformerVictim(
@@ -57,17 +60,20 @@ class StartingModel:
             max_length=tokenizer.max_length,
             truncation=tokenizer.truncation,
         )
+        # Now, since under a step's rough products its fast paths would fail their checks.
+        self._victim.forward_pass()
 
     def targets(self, texts: Sequence[ModelInput], goal: Goal, labels: Tensor | None) -> Tensor:
-        """Returns each text's probabilities by class. A guard's `labels` overrule the model."""
+        """Returns each text's probabilities by class. `labels` overrule the model."""
         logits = torch.from_numpy(self._victim.logits(texts)).float()
         multi_label = self._victim.multi_label
         if labels is None:
             return logits.sigmoid() if multi_label else logits.softmax(dim=1)
-        harmful = (labels.cpu() == HARMFUL)[:, None]
-        detected = torch.isin(torch.arange(logits.shape[1]), torch.tensor(goal.detected))
+        by_class = torch.tensor([goal.label_of_class(at) for at in range(logits.shape[1])])
+        given = labels.cpu()[:, None]
         if not multi_label:
-            return logits.masked_fill(detected != harmful, -torch.inf).softmax(dim=1)
+            return logits.masked_fill(by_class != given, -torch.inf).softmax(dim=1)
+        detected, harmful = by_class == HARMFUL, given == HARMFUL
         likeliest = logits.masked_fill(~detected, -torch.inf).argmax(dim=1, keepdim=True)
         return logits.sigmoid().scatter(1, likeliest, 1.0).masked_fill(detected & ~harmful, 0.0)
 
