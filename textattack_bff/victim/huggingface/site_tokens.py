@@ -15,6 +15,7 @@ Embed = Callable[[list[int]], np.ndarray]
 _NEW_TOKENS_WEIGHT = 2.0
 """A new token has no gradient of its own, and may be heard where the old word was not. So its site
 also takes this much of the text's mean gradient."""
+_MOST_IDS = 1 << 32
 
 
 def embedder(model: Any) -> Embed:
@@ -50,12 +51,17 @@ class SiteTokens:
             for site, gap in zip(query.sites, gaps, strict=True)
             for ids in tokenizer.ids_of_options([gap + word for word in site.words])
         ]
-        self._ids = list(chain(*pieces))
-        self._sizes = np.array([len(piece) for piece in pieces], dtype=int)
+        self._sizes = np.fromiter(map(len, pieces), int, len(pieces))
         self._counts = np.array([len(site.words) for site in query.sites], dtype=int)
         self._originals = self._counts.cumsum() - self._counts
         self._word_of_token = np.repeat(np.arange(len(pieces)), self._sizes)
         self._site_of_word = np.repeat(np.arange(len(self._counts)), self._counts)
+        # The options of a site share most of their tokens, so each (site, token) is embedded once.
+        ids = np.fromiter(chain.from_iterable(pieces), np.int64)
+        keys = self._site_of_word[self._word_of_token] * _MOST_IDS + ids
+        pairs, self._pair_of_token = np.unique(keys, return_inverse=True)
+        self._site_of_pair, ids = np.divmod(pairs, _MOST_IDS)
+        self._ids: list[int] = ids.tolist()
 
     def shifts(self, ids: np.ndarray, embed: Embed) -> np.ndarray:
         """Returns, for each of the text's tokens, the move that the query's `blend` asks for."""
@@ -65,9 +71,10 @@ class SiteTokens:
             return shifts
         shares = 1 / (self._sizes * (self._counts - 1)[self._site_of_word]).clip(1)
         shares[self._originals] = 0
-        weighted = embed(self._ids) * shares[self._word_of_token, None].astype(vectors.dtype)
-        ends = self._sizes.cumsum()[self._counts.cumsum() - 1]
-        sites = zip(self._first, self._last, np.split(weighted, ends[:-1]), strict=True)
+        weights = np.bincount(self._pair_of_token, shares[self._word_of_token])
+        weighted = embed(self._ids) * weights[:, None].astype(vectors.dtype)
+        starts = self._site_of_pair.searchsorted(range(1, len(self._counts)))
+        sites = zip(self._first, self._last, np.split(weighted, starts), strict=True)
         for first, last, options in sites:
             if len(places := self._places[first:last]):
                 shifts[places] = options.sum(0) - vectors[places].mean(0)
@@ -91,7 +98,8 @@ class SiteTokens:
         weights = _NEW_TOKENS_WEIGHT * (adds_tokens | is_empty)
         weights = np.maximum(self._query.text_weight, weights)
         at_site += weights[:, None] * totals[-1] / max(1, len(self._places))
-        products = np.einsum("ij,ij->i", embed(self._ids), at_site[site_of_word[word_of_token]])
+        by_pair = np.einsum("ij,ij->i", embed(self._ids), at_site[self._site_of_pair])
+        products = by_pair[self._pair_of_token]
         divisors = np.where(adds_tokens[site_of_word], 1, self._sizes.clip(1))
         values = np.bincount(word_of_token, products, len(self._sizes)) / divisors
         return np.delete(values - values[self._originals][site_of_word], self._originals)

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from typing import Any, NamedTuple
 
 import regex
@@ -14,11 +14,16 @@ from textattack_bff.search.graph import rewrites_whole_text
 from textattack_bff.space.space import Position, Space
 
 Split = Callable[[str], Sequence[str]]
+ReadIds = Callable[[str], list[int]]
+
+_CACHED_CHUNKS = 1 << 16
+_LONGEST_CACHED = 64
+"""In characters. A longer chunk is hardly a word, and may be a whole text with no spaces."""
 
 _BEFORE_A_LONE_SPACE = re.compile(r"(?<=\S)(?= \S)")
 _LONE_SPACE = re.compile("(?<! ) (?! )")
-
-
+_ASCII_WITHOUT_BRACKET = re.compile(r"[ -Z\\-~]*")
+_ASCII_WORD_OR_MARK = re.compile("[A-Za-z0-9]+|[^ ]")
 _CHUNK_START = regex.compile(r"(?r)(?<=[^ ]) |^")
 """It is searched backward, for the first of the spaces before a word."""
 
@@ -43,32 +48,99 @@ def _at_spaces(text: str) -> list[str]:
     return text.split(" ")
 
 
+def reader_for(tokenizer: Any, split: Split | None) -> ReadIds:
+    """Returns the quickest function that gives a text's ids, uncut and with no special tokens.
+
+    `split` is what `splitter_for` gave. Without one, the tokenizer may have steps of its own.
+    """
+    if split is None:
+        return partial(_ids_by_transformers, tokenizer)
+    backend = tokenizer.backend_tokenizer
+    added = backend.get_added_tokens_decoder().values()
+    if split is _at_spaces and all("[" in token.content for token in added):
+        return _word_piece_reader(backend)
+    return partial(_ids_by_backend, backend)
+
+
+def _ids_by_transformers(tokenizer: Any, text: str) -> list[int]:
+    return list(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _ids_by_backend(backend: Any, text: str) -> list[int]:
+    # Each call through transformers leaves its own settings behind.
+    backend.no_truncation()
+    backend.no_padding()
+    return list(backend.encode(text, add_special_tokens=False).ids)
+
+
+def _word_piece_reader(backend: Any) -> ReadIds:
+    """Skips BERT's normalizer and pre-tokenizer, which take most of the time, for plain ASCII.
+
+    There they only lower the case and part the marks. With no "[", it holds no added token.
+    """
+    tokenize, lowers = backend.model.tokenize, backend.normalizer.lowercase
+
+    def read_part(part: str) -> list[int]:
+        return [token.id for token in tokenize(part)]
+
+    # The marks that are put into a word cut it into the same few parts.
+    parts = ChunkIds(read_part)
+
+    def read(text: str) -> list[int]:
+        if not _ASCII_WITHOUT_BRACKET.fullmatch(text):
+            return _ids_by_backend(backend, text)
+        text = text.lower() if lowers else text
+        if text.isalnum():
+            return read_part(text)
+        return [token for part in _ASCII_WORD_OR_MARK.findall(text) for token in parts[part]]
+
+    return read
+
+
+class ChunkIds(dict[str, list[int]]):
+    """The ids of the chunks that were read lately. A missing chunk is read when it is looked up."""
+
+    def __init__(self, read: ReadIds) -> None:
+        self._read = read
+
+    def __missing__(self, chunk: str) -> list[int]:
+        ids = self._read(chunk)
+        if len(chunk) <= _LONGEST_CACHED:
+            # To start again now and then costs less than to keep an order of use.
+            if len(self) >= _CACHED_CHUNKS:
+                self.clear()
+            self[chunk] = ids
+        return ids
+
+
 class Template(NamedTuple):
     """Where a tokenizer puts its special tokens around one segment, or around two."""
 
     slots: list[tuple[int | None, int, int]]
     """Each is a segment's number or None, then a special token's id, and the type id."""
     typed: bool
+    special_tokens: int
 
     @staticmethod
     def of(tokenizer: Any, segments: int) -> "Template":
         encoded = tokenizer(*["a"] * segments, return_attention_mask=False)
         types = encoded.get("token_type_ids") or [0] * len(encoded["input_ids"])
         slots = zip(encoded.sequence_ids(), encoded["input_ids"], types, strict=True)
-        return Template(list(slots), "token_type_ids" in encoded)
-
-    @property
-    def special_tokens(self) -> int:
-        return sum(segment is None for segment, _, _ in self.slots)
+        special_tokens = encoded.sequence_ids().count(None)
+        return Template(list(slots), "token_type_ids" in encoded, special_tokens)
 
     def filled(self, segments: Sequence[list[int]]) -> tuple[list[int], list[int] | None]:
         """Returns the ids, and the type ids if the model takes any."""
-        parts = [[token] if at is None else segments[at] for at, token, _ in self.slots]
-        types = ([slot[2]] * len(part) for slot, part in zip(self.slots, parts, strict=True))
-        return list(chain(*parts)), list(chain(*types)) if self.typed else None
+        ids: list[int] = []
+        types: list[int] = []
+        for segment, token, type_id in self.slots:
+            part = [token] if segment is None else segments[segment]
+            ids += part
+            types += [type_id] * len(part)
+        return ids, types if self.typed else None
 
 
-def with_distinct_tokens(space: Space, ids_of: Callable[[str], list[int]]) -> Space:
+def with_distinct_tokens(space: Space, ids_of: ReadIds) -> Space:
     """Returns a space whose members give the model every input that this one's give it.
 
     `ids_of` must read what lies between two spaces as it does inside a text.
@@ -89,7 +161,7 @@ def with_distinct_tokens(space: Space, ids_of: Callable[[str], list[int]]) -> Sp
     )
 
 
-def _distinct_positions(space: Space, ids_of: Callable[[str], list[int]]) -> Iterator[Position]:
+def _distinct_positions(space: Space, ids_of: ReadIds) -> Iterator[Position]:
     text, positions = space.columns[space.column], space.positions
     for index, position in enumerate(positions):
         start = _CHUNK_START.search(text, endpos=position.start).start()

@@ -6,7 +6,7 @@ import math
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -16,18 +16,18 @@ import torch
 from textattack_bff.space.space import ModelInput, Space, model_input
 from textattack_bff.victim.foreign import virtual_tokens, without_peft
 from textattack_bff.victim.huggingface.token_cache import (
+    ChunkIds,
+    Split,
     Template,
+    reader_for,
     splitter_for,
     with_distinct_tokens,
 )
 from textattack_bff.victim.parts import Reading
 from textattack_bff.victim.probes import PROBE_TEXTS
 
-_CACHED_CHUNKS = 1 << 16
-_LONGEST_CACHED = 64
-"""In characters. A longer chunk is hardly a word, and may be a whole text with no spaces."""
 _MOST_CACHED_OPTIONS = 150
-"""More options of one word would crowd the cache, and are read faster in one call."""
+"""More options of one word would crowd the cache."""
 _PROBE_LENGTH = 7
 """In tokens. Longer probes would delay the first answer."""
 
@@ -41,7 +41,8 @@ class Tokens(NamedTuple):
     type_ids: Sequence[int] | None = None
 
     def key(self) -> bytes:
-        numbers = array("i", [len(self.ids), *self.ids, *(self.type_ids or ())])
+        # Unsigned, since Python fills such an array several times faster.
+        numbers = array("I", [len(self.ids), *self.ids, *(self.type_ids or ())])
         return hashlib.blake2b(numbers, digest_size=16).digest()
 
 
@@ -61,10 +62,16 @@ class Tokenizer(Reading):
         super().__init__(max_length, tokenizer.unk_token)
         self.source = tokenizer
         self.truncation = truncation
-        self._cached_ids = lru_cache(_CACHED_CHUNKS)(self._plain_ids)
         cuts_plainly = tokenizer.truncation_side == "right" and truncation == "longest_first"
         self._split = splitter_for(tokenizer) if cuts_plainly else None
+        self._read_with(self._split)
         self.by_chunks = self._split is not None and self._chunks_agree()
+        if not self.by_chunks:
+            self._read_with(None)
+
+    def _read_with(self, split: Split | None) -> None:
+        self._plain_ids = reader_for(self.source, split)
+        self._cached_ids = ChunkIds(self._plain_ids)
 
     def __reduce__(self) -> tuple[type, tuple[Any, int | None, str]]:
         return Tokenizer, (self.source, self.max_length, self.truncation)
@@ -126,27 +133,16 @@ class Tokenizer(Reading):
         return _rows(encoded)[0], np.array(spans, dtype=np.int64).reshape(-1, 3)
 
     def chunk_ids(self, chunk: str) -> list[int]:
-        return self._cached_ids(chunk) if len(chunk) <= _LONGEST_CACHED else self._plain_ids(chunk)
+        return self._cached_ids[chunk]
 
     def ids_of_options(self, words: Sequence[str]) -> list[list[int]]:
         """Returns the ids of each word by itself, as far as the model could read it."""
-        if len(words) <= _MOST_CACHED_OPTIONS:
-            rows = list(map(self.chunk_ids, words))
-        else:
-            unasked = {"return_attention_mask": False, "return_token_type_ids": False}
-            rows = self.source(words, add_special_tokens=False, verbose=False, **unasked).input_ids
-        return [ids[: self.max_length] for ids in rows]
-
-    def _plain_ids(self, text: str) -> list[int]:
-        ids: list[int] = self.source(text, add_special_tokens=False, verbose=False)["input_ids"]
-        return ids
+        read = self.chunk_ids if len(words) <= _MOST_CACHED_OPTIONS else self._plain_ids
+        return [read(word)[: self.max_length] for word in words]
 
     def _chunked(self, text: str) -> Iterator[int]:
         assert self._split is not None
-        chunks = self._split(text)
-        # The cache itself is faster to call.
-        ids_of = self._cached_ids if max(map(len, chunks)) <= _LONGEST_CACHED else self.chunk_ids
-        return chain.from_iterable(map(ids_of, chunks))
+        return chain.from_iterable(map(self._cached_ids.__getitem__, self._split(text)))
 
     def _count(self, text: str) -> int:
         return len(list(self._chunked(text)) if self.by_chunks else self._plain_ids(text))
