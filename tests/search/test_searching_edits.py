@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,3 +98,31 @@ def test_many_edits_of_a_word_count_as_alike_and_a_few_do_not():
         (at, word) for at, position in enumerate(space.positions) for word in position.replacements
     ]
     assert families.Families(swaps, set()).variety.tolist() == [1, 1, 0.25]
+
+
+def test_the_sparse_fit_is_the_plain_bayesian_regression():
+    space, rng = toy_space([3, 12, 2, 4], 3), np.random.default_rng(0)
+    swaps = families.Swaps(space)
+    nodes = random.Random(0).sample(sorted(members(space))[1:], 12)
+    model = families.EffectModel(swaps, 1.0)
+    model.observe(nodes, rng.random(len(nodes)).tolist())
+    hint = rng.standard_normal(len(swaps.listed))
+    model.take_hints([hint])
+    hint, groups = hint / np.sqrt(np.mean(hint**2)), families.Families(swaps.listed, set())
+    shared = model._variances[groups.of_swap]
+    prior = np.diag(shared * groups.variety[groups.of_swap]) + 4 * np.outer(hint, hint)
+    prior += shared * np.equal.outer(groups.of_swap, groups.of_swap)
+    changes = np.array(
+        [[(swap in node) - (swap in model.best) for swap in swaps.listed] for node in model.scores]
+    )
+    rises = np.array(list(model.scores.values())) - model.scores[model.best]
+    targets = -np.log1p(-rises / (1.3 * rises.max()))
+    kernel = changes @ prior @ changes.T
+    kernel += np.diag(0.005 * kernel.diagonal() * abs(changes).sum(1) + 1e-4)
+    gain = prior @ changes.T @ np.linalg.inv(kernel)
+    magnitude = np.sqrt(targets @ np.linalg.solve(kernel, targets) / len(targets))
+
+    fit = model.refit(rng, 20_000)
+    assert fit.expected == pytest.approx(gain @ targets / magnitude)
+    unexplained = np.eye(len(prior)) - gain @ changes
+    assert np.cov(fit.deviations.T) == pytest.approx(unexplained @ prior @ unexplained.T, abs=0.1)

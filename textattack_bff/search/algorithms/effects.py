@@ -2,19 +2,21 @@
 
 A swap's effect is its family's effect plus its own. A few families matter far more than the
 rest, so each has a variance that is learned as well. The fit is in the dual form over a fixed
-number of recent queries, which keeps its cost linear in the text's length.
+number of recent queries, which keeps its cost linear in the text's length. A query holds few of
+the swaps, so the features are kept sparse.
 """
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
-from itertools import filterfalse
-from typing import Any, NamedTuple
+from itertools import chain, filterfalse
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from threadpoolctl import ThreadpoolController
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csr_array
+from threadpoolctl import LibController, ThreadpoolController
 
 from textattack_bff.search.graph import Graph
 from textattack_bff.space.space import ROOT, EditKind, Node, variety
@@ -35,21 +37,29 @@ class Families:
         self.variety = np.array([variety(size) for size in self.sizes.tolist()])
         """A swap's own variance, as a share of its family's. Many swaps of one word together say
         no more about that word than a few would."""
-        self._in_order = np.argsort(self.of_swap, kind="stable")
-        self._firsts = self.sizes.cumsum() - self.sizes
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Adds up the swaps' values within each family, along the last axis."""
-        return np.add.reduceat(values[..., self._in_order], self._firsts, axis=-1)
+        """Adds up the swaps' values within each family."""
+        return np.bincount(self.of_swap, values)
 
 
-_thread_pools = cache(ThreadpoolController)
+@cache
+def _blas_libraries() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def one_thread() -> AbstractContextManager[Any]:
+@contextmanager
+def one_thread() -> Iterator[None]:
     """BLAS's threads would compete with the model's, and their number would change the rounding."""
-    limiter: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limiter
+    # threadpoolctl's own `limit` takes as long as a small fit.
+    threads = {library: library.get_num_threads() for library in _blas_libraries()}
+    for library in threads:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in threads.items():
+            library.set_num_threads(count)
 
 
 _WINDOW = 256
@@ -62,6 +72,8 @@ _HINT_WEIGHT = 2.0
 """The prior spread of the gradients' weight: higher follows them longer where they mislead."""
 _HINT_FLOOR = 0.05
 """No position is ruled out for having a small gradient."""
+_LEAST_DRAWS = 16
+"""The families' variances are learned from the draws of a fit, so it makes at least so many."""
 
 
 class Swaps:
@@ -79,17 +91,16 @@ class Swaps:
 
     def most_harmful(self, effects: np.ndarray) -> Node:
         """Returns the member with the lowest score, if the effects add up."""
-        harmful = np.argsort(effects, kind="stable")[: (effects < 0).sum()]
+        harmful = effects.argsort()[: np.count_nonzero(effects < 0)]
         return self.graph.assemble(map(self.listed.__getitem__, harmful.tolist()))
 
 
-class _Posterior(NamedTuple):
-    """The fitted belief about weights whose prior is a standard normal, times `scales`."""
+class Fit(NamedTuple):
+    """What is believed of each swap's effect."""
 
-    scales: np.ndarray
-    mean: np.ndarray
-    explained: np.ndarray
-    """The covariance is the identity less `explained.T @ explained`."""
+    expected: np.ndarray
+    deviations: np.ndarray
+    """Each row is a random departure from `expected`, as large as the fit's uncertainty."""
 
 
 class EffectModel:
@@ -111,7 +122,8 @@ class EffectModel:
                 self.scores[node] = score
                 self._recent.append(self._observation(node))
                 self._worst_score = max(self._worst_score, score)
-                self.best = min(self.best, node, key=self.scores.__getitem__)
+                if score < self.scores[self.best]:
+                    self.best = node
         # Such a node still tells of its swaps' effects, but the search must not circle around it.
         graph = self.swaps.graph
         if graph.has_withdrawn(self.best):
@@ -125,55 +137,78 @@ class EffectModel:
         self._prior_variances = self._variances = variances / variances.mean()
         self._hint = _unit(np.sum(gradients, axis=0))
 
-    def refit(self) -> None:
-        """Take in the new scores, with one EM step for the families' variances."""
-        swaps, families = self.swaps, self._families
-        best, lowest = self._observation(self.best)
-        changes = np.zeros((len(self._recent), len(swaps.listed)))
-        for row, (numbers, _) in zip(changes, self._recent, strict=True):
-            row[numbers] = 1
-        changes[:, best] -= 1
-        rises = np.array([score for _, score in self._recent]) - lowest
-        targets = -np.log1p(-rises / ((self._worst_score - lowest) * (1 + _HEADROOM) or 1))
+    def refit(self, rng: np.random.Generator, draws: int = 0) -> Fit:
+        """Takes in the new scores, with one EM step for the families' variances.
+
+        The weights are one for each swap, one for each family and one for the hint. Their prior is
+        a standard normal, times `scales`.
+        """
+        families, count = self._families, len(self.swaps.listed)
         spreads = np.sqrt(self._variances)
         own_spreads = (spreads * np.sqrt(families.variety))[families.of_swap]
         scales = np.concatenate([own_spreads, spreads, [_HINT_WEIGHT]])
+        prior = rng.standard_normal((len(scales), max(draws, _LEAST_DRAWS)))
+        mean, deviations = self._posterior(scales, prior)
+        # As a share of the prior's own draws, which is exact for a weight that nothing touched.
+        uncertainty = _squares(deviations) / _squares(prior)
+        moments = (mean**2 + uncertainty) * scales**2
+        self._variances = (
+            families.sums(moments[:count]) + moments[count:-1] + self._prior_variances
+        ) / (families.sizes * families.variety + 2)
+        weights = np.vstack([mean, deviations.T]) * scales
+        shared = weights[:, count:-1].take(families.of_swap, axis=1)
+        effects = weights[:, :count] + shared + weights[:, -1:] * self._hint
+        return Fit(effects[0], effects[1:])
+
+    def _posterior(self, scales: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the weights' mean, and a departure from it for each column of prior draws.
+
+        The fit is to each recent node less the best one, which is the last row of `features`.
+        """
+        nodes, scores = zip(*self._recent, self._observation(self.best), strict=True)
+        features, distances = self._features(nodes, scales)
+        rises = np.array(scores[:-1]) - scores[-1]
+        targets = -np.log1p(-rises / ((self._worst_score - scores[-1]) * (1 + _HEADROOM) or 1))
+        products = features @ features.toarray(order="F").T
+        kernel = products[:-1, :-1] - products[-1, :-1]
+        kernel -= products[:-1, -1:] - products[-1, -1]
+        noise = _NOISE * kernel.diagonal() * distances + 1e-4
+        np.fill_diagonal(kernel, kernel.diagonal() + noise)
+        # A prior draw, less the fit to the answers that it would give, departs from the mean.
+        # Noise in those answers would widen it to the exact posterior, which breaks fewer texts.
+        drawn = features @ prior
+        answers = np.column_stack([targets, drawn[:-1] - drawn[-1]])
         with one_thread():
-            features = np.column_stack([changes, families.sums(changes), changes @ self._hint])
-            features *= scales
-            kernel = features @ features.T
-            noise = _NOISE * kernel.diagonal() * np.count_nonzero(changes, axis=1) + 1e-4
-            lower = cholesky(kernel + np.diag(noise), lower=True, check_finite=False)
-            explained = solve_triangular(lower, features, lower=True, check_finite=False)
-            whitened = solve_triangular(lower, targets, lower=True, check_finite=False)
-            mean = explained.T @ _unit(whitened)
-        self._posterior = _Posterior(scales, mean, explained)
-        moments = (mean**2 + 1 - np.einsum("ij,ij->j", explained, explained)) * scales**2
-        individual, shared = moments[: len(swaps.listed)], moments[len(swaps.listed) : -1]
-        self._variances = (families.sums(individual) + shared + self._prior_variances) / (
-            families.sizes * families.variety + 2
+            factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+            duals = cho_solve(factor, answers, check_finite=False)
+        fitted = features.T @ np.vstack([duals, -duals.sum(axis=0)])
+        # Dividing by it makes the scale of the logits change nothing.
+        magnitude = np.sqrt(np.mean(targets * duals[:, 0])) or 1
+        return fitted[:, 0] / magnitude, prior - fitted[:, 1:]
+
+    def _features(
+        self, nodes: Sequence[list[int]], scales: np.ndarray
+    ) -> tuple[csr_array, np.ndarray]:
+        """Returns a row for each node, and in how many swaps the others differ from the last."""
+        count, sizes = len(self.swaps.listed), np.fromiter(map(len, nodes), int)
+        numbers, bounds = np.fromiter(chain(*nodes), int), np.append(0, sizes.cumsum())
+        columns = np.full((len(numbers), 3), len(scales) - 1)
+        columns[:, 0], columns[:, 1] = numbers, count + self._families.of_swap[numbers]
+        values = scales[columns]
+        values[:, 2] *= self._hint[numbers]
+        features = csr_array(
+            (values.ravel(), columns.ravel(), 3 * bounds), shape=(len(nodes), len(scales))
         )
-
-    def expected(self) -> np.ndarray:
-        """Returns each swap's effect, by the last fit."""
-        return self._effects(self._posterior.mean)
-
-    def deviations(self, rng: np.random.Generator, at_once: int) -> Iterator[np.ndarray]:
-        """Yields endless random departures from `expected`, as large as the fit's uncertainty."""
-        explained = self._posterior.explained
-        while True:
-            draws = rng.standard_normal((at_once, explained.shape[1]))
-            with one_thread():
-                draws -= draws @ explained.T @ explained
-            yield from map(self._effects, draws)
-
-    def _effects(self, weights: np.ndarray) -> np.ndarray:
-        scaled, count = weights * self._posterior.scales, len(self.swaps.listed)
-        shared = scaled[count:-1][self._families.of_swap]
-        return np.asarray(scaled[:count] + shared + scaled[-1] * self._hint)
+        is_in_last = np.bincount(numbers[bounds[-2] :], minlength=count)
+        in_common = np.diff(np.append(0, is_in_last[numbers].cumsum())[bounds])
+        return features, (sizes + sizes[-1] - 2 * in_common)[:-1]
 
     def _observation(self, node: Node) -> tuple[list[int], float]:
         return [self.swaps.numbers[swap] for swap in node], self.scores[node]
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
