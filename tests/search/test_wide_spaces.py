@@ -14,6 +14,7 @@ from toys import WordWeights, labelled_by, read_jsonl, run_search, tiny_bert, to
 
 from textattack_bff import evaluate_robustness
 from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.search.algorithms.word_first.places import Traits
 from textattack_bff.search.graph import GradientAt, GradientQuery, Probe, neighbours
 from textattack_bff.search.interleave import run_alone
 from textattack_bff.search.narrowing import narrowed
@@ -260,13 +261,33 @@ def test_joins_and_additions_lose_no_input_of_the_model(tokenizer, words, seed, 
     assert inputs(tokenizer.distinct(tokenizer.visible(space))) == inputs(space)
 
 
-def test_neither_wide_nor_whole_text_options_are_tokenized(tokenizer, monkeypatch):
+def test_neither_wide_nor_whole_text_options_are_tokenized(tokenizer):
     wide = wide_space(["good", "film"] * 9, 2)
     text = wide.columns["text"]
     whole = replace(wide, positions=(Position(0, len(text), text, ("x_" * 9,)),), is_wide=False)
-    read, as_made = [], tokenizer._cached_ids
-    monkeypatch.setattr(tokenizer, "_cached_ids", lambda new: read.append(new) or as_made(new))
+    tokenizer._cached_ids.clear()
     assert 0 < len(tokenizer.distinct(tokenizer.visible(wide)).positions) < 18
     assert tokenizer.distinct(tokenizer.visible(whole)) == whole
     tokenizer.keys(["x_" * 1000])
-    assert {chunk.strip() for chunk in read} <= {"good", "film", ""}
+    assert {chunk.strip() for chunk in tokenizer._cached_ids} <= {"good", "film", ""}
+
+
+def test_a_small_bound_on_the_size_lists_only_the_first_options():
+    space = wide_space(["good", "film"], 2)
+    assert space.size(at_most=500) == 500
+    assert max(position.replacements.read for position in space.positions) <= 32
+    assert (space.size(at_most=5000), space.size(at_most=10**6)) == (5000, 301**2)
+
+
+@given(st.text("ab.", min_size=1, max_size=4), st.lists(st.text("ab. ", max_size=6), max_size=9))
+def test_edits_share_a_trait_where_they_keep_or_put_in_the_same(word, options):
+    def traits(option):
+        start = max(n for n in range(len(word) + 1) if option.startswith(word[:n]))
+        rest = word[start:]
+        end = max(n for n in range(len(rest) + 1) if option[start:].endswith(rest[len(rest) - n :]))
+        signs = option[start : len(option) - end]
+        return ("start", start, signs.isalpha()), ("end", end, signs.isalpha()), signs
+
+    plain = [trait for option in options for trait in traits(option)]
+    numbers = Traits().numbered(word, options).T.ravel().tolist()
+    assert len(set(zip(plain, numbers, strict=True))) == len(set(plain)) == len(set(numbers))

@@ -5,7 +5,7 @@ A view keeps its space's positions under their numbers, so its members are the s
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -71,13 +71,17 @@ class _Deferred(Sequence[str]):
     """Options that are not asked for until one of them is used."""
 
     def __init__(self, options: Callable[[], Sequence[str]]) -> None:
-        self._options = cache(options)
+        self._ask = options
+
+    @cached_property
+    def _options(self) -> Sequence[str]:
+        return self._ask()
 
     def __len__(self) -> int:
-        return len(self._options())
+        return len(self._options)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._options())
+        return iter(self._options)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._options()[index]
+        return self._options[index]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 Node = tuple[tuple[int, str], ...]
@@ -17,6 +18,9 @@ ModelInput = str | tuple[str, ...]
 ROOT: Node = ()
 
 DEFAULT_MAX_RATE = 0.1
+
+FIRST_OPTIONS = 32
+"""In a wide space, so many options of a position can be had without listing the rest."""
 
 MASK = "\0"
 """Stands in a node for the victim's unknown token. Such a node is a probe, never a member."""
@@ -125,7 +129,8 @@ class Position(_PositionFields):
         return position
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**{**self._asdict(), "kind": self.kind, **changes})
+        kind = changes.pop("kind", self.kind)
+        return type(self)(*map(changes.pop, self._fields, self), kind, **changes)
 
 
 class _SiteFields(NamedTuple):
@@ -157,7 +162,8 @@ class Site(_SiteFields):
         return site
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**{**self._asdict(), "kind": self.kind, **changes})
+        kind = changes.pop("kind", self.kind)
+        return type(self)(*map(changes.pop, self._fields, self), kind, **changes)
 
     @property
     def is_empty(self) -> bool:
@@ -224,6 +230,11 @@ class Space:
         """Whether the user's service would refuse even the original."""
         return len(self.columns[self.column]) > self.max_length
 
+    @property
+    def _limits_only_swaps(self) -> bool:
+        """Whether any edits fit, up to `max_swaps`. Searches then spare the work of a `Room`."""
+        return self.max_length == self.caps.edits == self.caps.additions == math.inf
+
     def room(self, node: Node) -> Room:
         room = Room(self.max_swaps, *self.caps, self.max_length - len(self.columns[self.column]))
         for index, word in node:
@@ -251,11 +262,15 @@ class Space:
 
     def assemble(self, swaps: Iterable[tuple[int, str]]) -> Node:
         chosen: dict[int, str] = {}
-        room = self.room(ROOT)
+        room = None if self._limits_only_swaps else self.room(ROOT)
         for index, word in swaps:
-            if not room.swaps:
+            if index in chosen:
+                continue
+            if len(chosen) == self.max_swaps:
                 break
-            if index not in chosen and room.fits(position := self.positions[index], word):
+            if room is None:
+                chosen[index] = word
+            elif room.fits(position := self.positions[index], word):
                 chosen[index], room = word, room.after(position, len(word))
         return tuple(sorted(chosen.items()))
 
@@ -272,27 +287,31 @@ class Space:
         return self.render(node), sites
 
     def contains(self, node: Node) -> bool:
-        indices = [index for index, _ in node]
-        return (
-            indices == sorted(set(indices))
-            and all(
-                0 <= index < len(self.positions) and word in self.positions[index].replacements
-                for index, word in node
-            )
-            and (not node or min(self.room(node)) >= 0)
-        )
+        previous, positions = -1, self.positions
+        for index, word in node:
+            if not (previous < index < len(positions) and word in positions[index].replacements):
+                return False
+            previous = index
+        if self._limits_only_swaps:
+            return len(node) <= self.max_swaps
+        return not node or min(self.room(node)) >= 0
 
     def has_withdrawn(self, node: Node) -> bool:
         return False
 
     def size(self, at_most: int | None = None) -> int:
         """Returns the number of members, the original included, or `at_most` if there are more."""
+        if self.is_wide and at_most is not None:
+            # To list a word's options is slow, and the first few of each often make enough members.
+            firsts = (tuple(islice(p.replacements, FIRST_OPTIONS)) for p in self.positions)
+            if self._size_with(firsts, at_most) == at_most:
+                return at_most
+        return self._size_with((position.replacements for position in self.positions), at_most)
+
+    def _size_with(self, options_by_position: Iterable[Sequence[str]], at_most: int | None) -> int:
         ways, size = Counter([self.room(ROOT)]), 1
-        for position in self.positions:
-            if self.max_length == math.inf:
-                lengths = {0: len(position.replacements)}
-            else:
-                lengths = Counter(map(len, position.replacements))
+        for position, words in zip(self.positions, options_by_position, strict=True):
+            lengths = {0: len(words)} if self.max_length == math.inf else Counter(map(len, words))
             for room, count in [(r, count) for r, count in ways.items() if r.is_open(position)]:
                 for length, options in lengths.items():
                     ways[left := room.after(position, length)] += count * options

@@ -3,7 +3,7 @@
 import random
 import string
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress, filterfalse
 
 import regex
 from more_itertools import chunked, interleave_longest, unique_everseen
@@ -45,31 +45,40 @@ _UNSPACED = regex.compile(UNSPACED)
 
 def respellings(letters: Sequence[str]) -> Iterator[Respelling]:
     """Yields the kinds in turn, so that the first few respellings are unlike one another."""
-    # A syllable of Hindi is one letter here, and several characters.
-    if len(letters) < 2 or len("".join(letters)) < _SHORTEST_WORD:
-        return iter(())
-    kinds = _single_edits(letters)
-    if len(letters) >= _SHORTEST_WITH_TWO_EDITS:
-        kinds["two edits in a word"] = _edited_twice(letters)
+    kinds = _edits_by_kind(letters)
     return interleave_longest(*(of_kind(kind, spellings) for kind, spellings in kinds.items()))
 
 
 def readable_spellings(run: str, language: str) -> Iterator[str]:
     """Yields the respellings of a run of letters that read as no other word or words."""
-    every = unique_everseen(spelling for spelling, _ in respellings(graphemes(run)))
-    for spellings in chunked(every, _CHECKED_AT_ONCE):
-        pieces = {spelling: LETTERS.findall(spelling) for spelling in spellings if spelling != run}
-        readings = {spelling: {spelling, _WITHOUT_MARKS.sub("", spelling)} for spelling in pieces}
-        asked = list(set().union(*pieces.values(), *readings.values()) - {run})
+    every = unique_everseen(interleave_longest(*_edits_by_kind(graphemes(run)).values()))
+    for chunk in chunked(every, _CHECKED_AT_ONCE):
+        spellings = [spelling for spelling in chunk if spelling != run]
+        # A spelling of letters alone is its own only piece and reading.
+        marked = [spelling for spelling in spellings if not spelling.isalpha()]
+        pieces = dict(zip(marked, map(LETTERS.findall, marked), strict=True))
+        bare = {spelling: _WITHOUT_MARKS.sub("", spelling) for spelling in marked}
+        asked = list(set(spellings).union(*pieces.values(), bare.values()) - {run})
         _, *are_words = word_lists.are_words([run, *asked], language)
-        words = {word for word, is_word in zip(asked, are_words, strict=True) if is_word}
+        words = set(compress(asked, are_words))
         facts = {word for word in asked if word_lists.must_stay(word, language)}
+        refused = words | facts
+        # A lone letter, as in "s tupid", reads as a part of its neighbour.
+        long_words = {word for word in words if len(word) > 1}
         for spelling, parts in pieces.items():
-            # A lone letter, as in "s tupid", reads as a part of its neighbour.
-            are_other_words = all(part in words and len(part) > 1 for part in parts)
-            is_other_word = not words.isdisjoint(readings[spelling])
-            if not (is_other_word or are_other_words) and facts.isdisjoint([spelling, *parts]):
-                yield spelling
+            if bare[spelling] in words or long_words.issuperset(parts) or facts.intersection(parts):
+                refused.add(spelling)
+        yield from filterfalse(refused.__contains__, spellings)
+
+
+def _edits_by_kind(letters: Sequence[str]) -> dict[str, Iterator[str]]:
+    # A syllable of Hindi is one letter here, and several characters.
+    if len(letters) < 2 or len("".join(letters)) < _SHORTEST_WORD:
+        return {}
+    kinds = _single_edits(letters)
+    if len(letters) >= _SHORTEST_WITH_TWO_EDITS:
+        kinds["two edits in a word"] = _edited_twice(letters)
+    return kinds
 
 
 def _single_edits(letters: Sequence[str]) -> dict[str, Iterator[str]]:
@@ -116,9 +125,10 @@ def _with_signs(
     letters: Sequence[str], places: Sequence[int], signs: Sequence[str], replaced: int
 ) -> Iterator[str]:
     """Yields every sign at every place, in such an order that both change from one to the next."""
+    sides = [("".join(letters[:at]), "".join(letters[at + replaced :])) for at in places]
     for shift in range(len(signs)):
-        for number, at in enumerate(places):
-            yield with_letters(letters, at, at + replaced, signs[(shift + number) % len(signs)])
+        for number, (before, after) in enumerate(sides, shift):
+            yield before + signs[number % len(signs)] + after
 
 
 def _edited_twice(letters: Sequence[str]) -> Iterator[str]:

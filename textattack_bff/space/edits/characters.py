@@ -26,7 +26,7 @@ from textattack_bff.space.edits.respelling import (
     words_outside_code,
 )
 from textattack_bff.space.positions import offsets_under
-from textattack_bff.space.space import EditKind, Position
+from textattack_bff.space.space import FIRST_OPTIONS, EditKind, Position
 from textattack_bff.text import word_lists
 from textattack_bff.text.markup import CODE
 from textattack_bff.text.words import Phrases, SplitText, graphemes
@@ -35,8 +35,6 @@ VERSION = 1
 """Raise this with any change of code that can change these edits."""
 
 _JOINING_MARKS = "-._*/+~"
-_FIRST_OPTIONS = 32
-"""So many options of a word can be had without listing the rest."""
 _DISGUISES_OF_AN_EDIT = 12
 """An edited word gets one of its first so many disguises, among which is every kind."""
 
@@ -101,7 +99,7 @@ class WordOptions(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         yield from _first_options(self)
-        yield from _all_options(self)[_FIRST_OPTIONS:]
+        yield from _all_options(self)[FIRST_OPTIONS:]
 
     def __contains__(self, option: object) -> bool:
         return option in _first_options(self) or option in _all_options(self)
@@ -112,10 +110,10 @@ class WordOptions(Sequence[str]):
     def __getitem__(self, index: slice) -> Sequence[str]: ...
     def __getitem__(self, index: int | slice) -> str | Sequence[str]:
         if isinstance(index, slice):
-            is_early = index.stop is not None and 0 <= index.stop <= _FIRST_OPTIONS
+            is_early = index.stop is not None and 0 <= index.stop <= FIRST_OPTIONS
             is_early = is_early and index.start in (None, 0) and index.step is None
         else:
-            is_early = 0 <= index < _FIRST_OPTIONS
+            is_early = 0 <= index < FIRST_OPTIONS
         return (_first_options(self) if is_early else _all_options(self))[index]
 
     def generated(self) -> Iterator[str]:
@@ -152,7 +150,7 @@ def _may_be_disguised(spelling: str, original: str) -> bool:
 
 @lru_cache(maxsize=16384)
 def _first_options(options: WordOptions) -> tuple[str, ...]:
-    return tuple(islice(options.generated(), _FIRST_OPTIONS))
+    return tuple(islice(options.generated(), FIRST_OPTIONS))
 
 
 @lru_cache(maxsize=1024)

@@ -3,8 +3,9 @@
 import heapq
 import math
 import random
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import count, islice
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _GRADIENT_WEIGHT = 2.5
 _ORDER_WEIGHT = 0.5
 """How much a position's first option is preferred to its last."""
 
+_NO_VALUES, _NO_TRAITS = np.zeros(0), np.zeros((3, 0), dtype=int)
+
 
 class Traits:
     """Learns how much better than others at their position the options with some trait do.
@@ -31,21 +34,41 @@ class Traits:
     """
 
     def __init__(self) -> None:
-        self._numbers: dict[Hashable, int] = {}
-        self._records: list[_Record] = []
+        self._numbers: dict[Hashable, int] = defaultdict(count().__next__)
+        self._records: dict[int, _Record] = defaultdict(_Record)
         self.hopes = np.zeros(0)
         """What is hoped of each trait, by its number. Lower is better."""
 
-    def numbered(self, word: str, options: Iterable[str]) -> np.ndarray:
-        """Returns a row of trait numbers for each option."""
-        numbers = self._numbers
-        rows = [
-            [numbers.setdefault(t, len(numbers)) for t in _traits(word, new)] for new in options
-        ]
-        added = len(numbers) - len(self._records)
-        self._records += [_Record() for _ in range(added)]
+    def numbered(self, word: str, options: Sequence[str]) -> np.ndarray:
+        """Returns three rows of trait numbers, with a column for each option."""
+        rows = self._of_edits(word, options) if word else self._of_additions(options)
+        added = len(self._numbers) - len(self.hopes)
         self.hopes = np.append(self.hopes, np.full(added, -_OPTIMISM))
-        return np.array(rows, dtype=int).reshape(-1, 3)
+        return np.array(rows, dtype=int)
+
+    def _of_additions(self, options: Sequence[str]) -> list[Sequence[int]]:
+        # An added sentence comes with and without its full stop.
+        return [
+            [self._numbers[option.strip(" .")] for option in options],
+            [self._numbers["side", option[:1] == " "] for option in options],
+            [self._numbers["stop", "." in option[-2:]] for option in options],
+        ]
+
+    def _of_edits(self, word: str, options: Sequence[str]) -> list[Sequence[int]]:
+        lengths = np.fromiter(map(len, options), int, len(options))
+        starts = _common_starts(word, options)
+        ends = _common_starts(word[::-1], [option[::-1] for option in options])
+        ends = np.minimum(ends, np.minimum(lengths, len(word)) - starts)
+        spans = zip(options, starts.tolist(), (lengths - ends).tolist(), strict=True)
+        signs = [option[start:stop] for option, start, stop in spans]
+        # A tokenizer cuts a word at a mark or a space, and mostly elsewhere at a letter.
+        is_letter = np.fromiter(map(str.isalpha, signs), bool, len(signs))
+        rows: list[Sequence[int]] = []
+        for side, kept in (("start", starts), ("end", ends)):
+            cuts = (2 * kept + is_letter).tolist()
+            numbers = {cut: self._numbers[side, word, cut] for cut in set(cuts)}
+            rows.append([numbers[cut] for cut in cuts])
+        return [*rows, [self._numbers[sign] for sign in signs]]
 
     def count_try(self, traits: np.ndarray) -> None:
         """Lowers the hope at once, so that one request holds options of different traits."""
@@ -80,19 +103,14 @@ class _Record:
         return (value - mean) / spread if spread > 1e-6 * abs(mean) else 0.0
 
 
-def _traits(word: str, option: str) -> tuple[Hashable, Hashable, Hashable]:
-    if not word:
-        # An added sentence comes with and without its full stop.
-        return option.strip(" ."), ("side", option[:1] == " "), ("stop", "." in option[-2:])
-    start, end, shorter = 0, 0, min(len(word), len(option))
-    while start < shorter and word[start] == option[start]:
-        start += 1
-    while start + end < shorter and word[-1 - end] == option[-1 - end]:
-        end += 1
-    signs = option[start : len(option) - end]
-    # A tokenizer cuts a word at a mark or a space, and mostly elsewhere at a letter.
-    is_letter = signs.isalpha()
-    return ("start", word, start, is_letter), ("end", word, end, is_letter), signs
+def _common_starts(word: str, options: Sequence[str]) -> np.ndarray:
+    """Returns how many characters each option shares with the start of the word."""
+    # Each is cut or padded to one character more than the word, which ends the comparison.
+    size = len(word) + 1
+    characters = np.array([word, *options], f"U{size}").view(np.uint32).reshape(-1, size)
+    differs = characters[1:] != characters[0]
+    differs[:, -1] = True
+    return np.asarray(differs.argmax(axis=1))
 
 
 class Place:
@@ -109,8 +127,8 @@ class Place:
         """The options that it chooses among so far, each with its number."""
         self._by_number: list[str] = []
         self.has_listed_all = False
-        self._table = np.zeros((0, 3), dtype=int)
-        self._order, self._hint = np.zeros((2, 0))
+        self._table = _NO_TRAITS
+        self._order = self._hint = self._estimates = _NO_VALUES
         self._measured = _Record()
 
     @property
@@ -141,18 +159,19 @@ class Place:
 
     def take_hint(self, estimates: np.ndarray) -> None:
         """Takes the gradient's estimate for each of the listed options."""
-        if len(estimates) == len(self._hint) > 0:
-            self._hint = _GRADIENT_WEIGHT * (estimates - estimates.mean()) / (estimates.std() or 1)
+        if len(estimates) == len(self.listed) > 0:
+            self._estimates, self._hint = estimates, _NO_VALUES
 
     def draw(self) -> str | None:
         """Returns the most promising option that was never tried, if one is left."""
         if not self.listed:
             self.first_options()
         while True:
-            hopes = self._traits.hopes[self._table].sum(axis=1) + self._hint + self._order
+            self._prepare()
+            hopes = self._traits.hopes.take(self._table).sum(axis=0) + self._hint + self._order
             if len(hopes) and hopes[number := int(hopes.argmin())] < math.inf:
                 self._order[number] = math.inf
-                self._traits.count_try(self._table[number])
+                self._traits.count_try(self._table[:, number])
                 return self._by_number[number]
             if self.has_listed_all:
                 return None
@@ -165,10 +184,13 @@ class Place:
     def observe(self, option: str, effect: float) -> None:
         """Learns of an option's traits from its measured effect."""
         self._measured.add(effect)
-        self._traits.observe(self._table[self.listed[option]], self._measured.deviation(effect))
+        self._prepare()
+        traits = self._table[:, self.listed[option]]
+        self._traits.observe(traits, self._measured.deviation(effect))
 
     def note(self, option: str, effect: float) -> None:
         """Sets an option's effect, whether it was measured or is only expected."""
+        self._prepare()
         self.effects[option], self._order[self.listed[option]] = effect, math.inf
         if option == self.best:
             self.best = min(self.effects, key=self.effects.__getitem__)
@@ -177,10 +199,18 @@ class Place:
 
     def _list(self, options: list[str]) -> None:
         """The options that are listed already keep their numbers."""
-        drawn = np.flatnonzero(self._order == math.inf)
         self._by_number = list(dict.fromkeys([*self.listed, *options]))
-        self.listed = {option: number for number, option in enumerate(self._by_number)}
-        self._table = self._traits.numbered(self.word, self._by_number)
-        self._hint = np.zeros(len(self.listed))
-        self._order = _ORDER_WEIGHT * np.sqrt(np.linspace(0, 1, len(self.listed)))
-        self._order[drawn] = math.inf
+        self.listed = dict(zip(self._by_number, count()))
+        self._estimates, self._hint = np.zeros(len(self.listed)), _NO_VALUES
+
+    def _prepare(self) -> None:
+        """Works out what ranks the listed options. Most positions never get a turn, nor need it."""
+        size = len(self.listed)
+        if len(self._order) < size:
+            drawn = np.flatnonzero(self._order == math.inf)
+            self._table = self._traits.numbered(self.word, self._by_number)
+            self._order = _ORDER_WEIGHT * np.sqrt(np.arange(size) / max(1, size - 1))
+            self._order[drawn] = math.inf
+        if len(self._hint) < size:
+            estimates = self._estimates
+            self._hint = _GRADIENT_WEIGHT * (estimates - estimates.mean()) / (estimates.std() or 1)
