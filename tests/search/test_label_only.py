@@ -159,7 +159,7 @@ def test_standard_turns_to_it_for_labels_and_says_so(run):
     rows = self_labelled(model)
     with_scores, scored = run(model, rows, "scores", query_budget=150)
     summary, records = run(as_labels(model), rows, query_budget=150)
-    assert (with_scores["preset_version"], summary["preset_version"]) == (5, 6)
+    assert (with_scores["preset_version"], summary["preset_version"]) == (7, 6)
     assert list(summary["attacks"]) == ["exhaustive", "label-only", "group-testing"]
     assert summary["labels_only"] and not with_scores["labels_only"]
     assert any(record["attack"] == "label-only" for record in records)

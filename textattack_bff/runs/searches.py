@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from textattack_bff.data.examples import Example
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.processes import own_share, processes, refusing_together
-from textattack_bff.search.graph import RepeatQuery, Verdict
+from textattack_bff.search.graph import AloneQuery, RepeatQuery, Verdict
 from textattack_bff.search.on_space import SpaceOracle, verdicts
 from textattack_bff.search.second_opinion import RETRIES
 from textattack_bff.space.builder import Columns, SpaceBuilder
@@ -59,9 +59,14 @@ def ask_originals(
 ) -> Iterator[Attackable]:
     """Yields the model's verdict on each unchanged example, in order, asking `size` at once."""
     for chunk in chunked(examples, size):
-        logits = logits_with_retries(victim, [model_input(example.columns) for example in chunk])
-        for at, example in enumerate(chunk):
-            yield Attackable(example, verdicts(goal, logits[[at]], example.label)[0])
+        texts = [model_input(example.columns) for example in chunk]
+        rows, rounding = logits_with_retries(victim, texts), victim.tolerance
+        for example, text, logits in zip(chunk, texts, rows, strict=True):
+            (verdict,) = verdicts(goal, logits[None], example.label)
+            if victim.module is not None and abs(verdict.score) <= rounding:
+                (logits,) = victim.answers([AloneQuery(text)])
+                (verdict,) = verdicts(goal, logits[None], example.label)
+            yield Attackable(example, verdict)
 
 
 def start_searches(

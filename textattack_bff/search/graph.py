@@ -186,9 +186,10 @@ class GradientQuery(NamedTuple):
     """Gives a margin for each row of logits, as `Goal.margins` for one label."""
     text_weight: float = 0.0
     """How much of the text's mean gradient is added to each site's own."""
-    blend: float = 0.0
+    blend: float = 0.5
     """How far each site's embedding is moved toward the mean of its options' before the gradient
-    is taken. Only a classifier that can be trained reads it."""
+    is taken. A model leans on its strong words so hard that the gradient there is flat, or points
+    the wrong way. Halfway, it shows what a swap would do. A prompted model does not read this."""
 
 
 class RepeatQuery(NamedTuple):
@@ -202,9 +203,27 @@ class RepeatQuery(NamedTuple):
     """Counts one example's repeats of this text, from 1."""
 
 
-TextQuery = ModelInput | RepeatQuery
+class RoughQuery(NamedTuple):
+    """A text whose logits only guide a search, so that the model may round them coarsely."""
+
+    text: ModelInput
+
+
+class AloneQuery(NamedTuple):
+    """A text so near the boundary that a batch's rounding could decide. It gets its own batch."""
+
+    text: ModelInput
+
+
+SpecialQuery = RepeatQuery | RoughQuery | AloneQuery
+TextQuery = ModelInput | SpecialQuery
 Query = TextQuery | GradientQuery
 
 
 def text_of(query: TextQuery) -> ModelInput:
-    return query.text if isinstance(query, RepeatQuery) else query
+    return query.text if isinstance(query, SpecialQuery) else query
+
+
+def asked_alike(query: TextQuery, text: ModelInput) -> TextQuery:
+    """Returns the same sort of query about another text."""
+    return query._replace(text=text) if isinstance(query, SpecialQuery) else text

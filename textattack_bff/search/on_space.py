@@ -4,9 +4,9 @@ import hashlib
 import math
 import random
 from collections import Counter
-from collections.abc import Hashable, MutableMapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Hashable, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,17 +14,19 @@ import numpy as np
 from textattack_bff.goals.base import Goal
 from textattack_bff.search.driver import ENDLESS, GRADIENT_COST, Outcome, Patience, drive
 from textattack_bff.search.graph import (
+    AloneQuery,
     Asking,
     GradientAt,
     GradientQuery,
     Graph,
     Probe,
     RepeatQuery,
+    RoughQuery,
     Search,
     TextQuery,
     Verdict,
 )
-from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
+from textattack_bff.space.space import ROOT, ModelInput, Node, Space, model_input
 
 TOO_LONG = np.uint64(0x7FF8_0000_0000_0000 + 413).view(np.float64)
 """The NaN that fills the logits of a text which a server refused for its length.
@@ -32,6 +34,14 @@ TOO_LONG = np.uint64(0x7FF8_0000_0000_0000 + 413).view(np.float64)
 Only its bits tell it from other NaNs. So any wrapper passes it on, and code that does not ask
 `is_too_long` sees a text with no answer.
 """
+
+_CLEAR_MISS = 0.25
+"""A rough margin above this is taken for a miss. bfloat16 seldom moves one by half as much."""
+_ROUGH_FROM = 1.0
+"""Where the original's own margin is below this, too few misses would be clear."""
+_KEY_MARKS = {None: "", RoughQuery: "~", AloneQuery: "="}
+"""Each sort of answer has keys of its own, so that none stands in for another."""
+_Sort = type[RoughQuery] | type[AloneQuery] | None
 
 
 class Reading(Protocol):
@@ -54,6 +64,12 @@ class ModelTraits(Protocol):
 
     @property
     def labels_only(self) -> bool: ...
+
+    @property
+    def has_rough_logits(self) -> bool: ...
+
+    @property
+    def module(self) -> object | None: ...
 
 
 class TextGraph(Graph, Protocol):
@@ -113,6 +129,7 @@ class SpaceOracle:
         self._label, self._root, self._goal, self._model = label, root, goal, model
         self._known = KnownAnswers() if known is None else known
         self._known.verdicts.setdefault(self._keys([self._text(ROOT)])[0], root)
+        self._is_rough = False
 
     @property
     def tolerance(self) -> float:
@@ -131,21 +148,27 @@ class SpaceOracle:
         patience: Patience = ENDLESS,
         confirmations: int = 1,
     ) -> Asking[Outcome]:
-        """Yields queries for `Victim.answers`, and receives what it returns."""
-        return drive(
+        """Yields queries for `Victim.answers`, and receives what it returns.
+
+        Rough logits guide one of our own searches, but only in a space that is too large to be
+        proven. The verdict on the text that it ends with is exact.
+        """
+        self._is_rough = final and search.guided and self._gains_from_rough_logits(budget)
+        outcome = yield from drive(
             search, self.space, self, self._root, budget, rng, final, patience, confirmations
         )
+        if not self._is_rough or outcome.verdict.success:
+            return outcome
+        (verdict,) = yield from self._exact([self._text(outcome.node)])
+        reason = "success" if verdict.success else outcome.stop_reason
+        return replace(outcome, verdict=verdict, stop_reason=reason)
 
     def verdicts(self, nodes: Sequence[Node | Probe]) -> Asking[list[Verdict]]:
-        texts, known = [self._text(node) for node in nodes], self._known.verdicts
-        keys = self._keys(texts)
-        if unknown := {key: t for key, t in zip(keys, texts, strict=True) if key not in known}:
-            answers = yield from self._ask(list(unknown.values()))
-            known.update(zip(unknown, answers, strict=True))
-            for text, verdict in zip(unknown.values(), answers, strict=True):
-                if verdict is not self._root and not math.isnan(verdict.score):
-                    self._known.sample[:] = text, verdict.score
-        return [Verdict(*known[key]) for key in keys]
+        texts = [self._text(node) for node in nodes]
+        if not self._is_rough:
+            return (yield from self._exact(texts))
+        rough = yield from self._recalled(texts, RoughQuery)
+        return (yield from _mended(texts, rough, _may_reach_goal, self._exact))
 
     def effects(self, request: GradientAt) -> Asking[Any]:
         columns, sites = request.located(self.space)
@@ -157,13 +180,55 @@ class SpaceOracle:
         return np.array(known[key])
 
     def ask_again(self, node: Node, times: int) -> Asking[list[Verdict]]:
+        if self._is_rough and node != ROOT:
+            (first,) = yield from self.verdicts([node])
+            # An exact answer would differ from it, and be taken for the model's noise.
+            if not _may_reach_goal(first):
+                return [first] * times
         text = self._text(node)
         (key,) = self._keys([text])
         known, start = self._known.repeats.setdefault(key, []), self._repeats_used[key]
         self._repeats_used[key] = end = start + times
         if numbers := range(len(known) + 1, end + 1):
             known += yield from self._ask([RepeatQuery(text, number) for number in numbers])
-        return [Verdict(*fields) for fields in known[start:end]]
+        again = [Verdict(*fields) for fields in known[start:end]]
+        return (yield from self._whatever_the_batch([text] * times, again))
+
+    def _gains_from_rough_logits(self, budget: float) -> bool:
+        return (
+            self._root.score >= _ROUGH_FROM
+            and self._model.has_rough_logits
+            and isinstance(self.space, Space)
+            and self.space.size(at_most=int(min(budget, 2**62)) + 1) > budget
+        )
+
+    def _exact(self, texts: list[ModelInput]) -> Asking[list[Verdict]]:
+        return (yield from self._whatever_the_batch(texts, (yield from self._recalled(texts))))
+
+    def _whatever_the_batch(
+        self, texts: list[ModelInput], found: list[Verdict]
+    ) -> Asking[list[Verdict]]:
+        if self._model.module is None:
+            return found
+        rounding = self._rounding
+        alone = partial(self._recalled, sort=AloneQuery)
+        return (yield from _mended(texts, found, lambda v: abs(v.score) <= rounding, alone))
+
+    @cached_property
+    def _rounding(self) -> float:
+        return self._model.tolerance * max(1.0, abs(self._root.score))
+
+    def _recalled(self, texts: list[ModelInput], sort: _Sort = None) -> Asking[list[Verdict]]:
+        """Returns the known verdicts of this sort, after asking for those that are not."""
+        known, mark = self._known.verdicts, _KEY_MARKS[sort]
+        keys = [mark + key for key in self._keys(texts)]
+        if unknown := {key: t for key, t in zip(keys, texts, strict=True) if key not in known}:
+            answers = yield from self._ask([sort(t) if sort else t for t in unknown.values()])
+            known.update(zip(unknown, answers, strict=True))
+            for text, verdict in zip(unknown.values(), answers, strict=True):
+                if not (sort or verdict is self._root or math.isnan(verdict.score)):
+                    self._known.sample[:] = text, verdict.score
+        return [Verdict(*known[key]) for key in keys]
 
     def _text(self, node: Node | Probe) -> ModelInput:
         if isinstance(node, Probe):
@@ -178,6 +243,24 @@ class SpaceOracle:
         logits = np.asarray((yield texts))
         answers = zip(verdicts(self._goal, logits, self._label), is_too_long(logits), strict=True)
         return [self._root if too_long else verdict for verdict, too_long in answers]
+
+
+def _may_reach_goal(rough: Verdict) -> bool:
+    return rough.success or not rough.score > _CLEAR_MISS
+
+
+def _mended(
+    texts: list[ModelInput],
+    found: list[Verdict],
+    is_doubtful: Callable[[Verdict], bool],
+    ask_better: Callable[[list[ModelInput]], Asking[list[Verdict]]],
+) -> Asking[list[Verdict]]:
+    """Returns the verdicts, with a better one in the place of each that is doubtful."""
+    if doubtful := [at for at, verdict in enumerate(found) if is_doubtful(verdict)]:
+        better = yield from ask_better([texts[at] for at in doubtful])
+        for at, verdict in zip(doubtful, better, strict=True):
+            found[at] = verdict
+    return found
 
 
 def _short_hash(value: object) -> str:

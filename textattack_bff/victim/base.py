@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 
 from textattack_bff.defences.flags import SMALLEST_PROBABILITY
 from textattack_bff.devices import is_placed
@@ -14,7 +14,7 @@ from textattack_bff.digests import digest
 from textattack_bff.errors import InputError
 from textattack_bff.goals.choice import Classes
 from textattack_bff.search.driver import GRADIENT_COST
-from textattack_bff.search.graph import GradientQuery, Query, text_of
+from textattack_bff.search.graph import AloneQuery, GradientQuery, Query, RoughQuery, text_of
 from textattack_bff.space.space import ModelInput, Site
 from textattack_bff.victim.parts import Account, Gradients, NoGradients, Reading
 from textattack_bff.victim.probes import PROBE_TEXTS
@@ -81,16 +81,30 @@ class Victim(ABC):
 
     def answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
         """Returns for each query a text's logits, or the effects that a gradient query asks for."""
-        texts = [text_of(query) for query in queries if not isinstance(query, GradientQuery)]
-        backward = [query for query in queries if isinstance(query, GradientQuery)]
-        self.account.meter.spend(GRADIENT_COST * len(backward))
-        logits = iter(self.logits(texts) if texts else ())
-        effects = iter(self.untried_gradients().swap_effects(backward) if backward else ())
-        return [next(effects if isinstance(query, GradientQuery) else logits) for query in queries]
+        by_sort = map_reduce(queries, _sort_of)
+        self.account.meter.spend(GRADIENT_COST * len(by_sort.get(GradientQuery, ())))
+        answers = {sort: iter(self._answers_of(sort, asked)) for sort, asked in by_sort.items()}
+        return [next(answers[_sort_of(query)]) for query in queries]
+
+    def _answers_of(self, sort: type | None, queries: list[Any]) -> Iterable[np.ndarray]:
+        if sort is GradientQuery:
+            return self.untried_gradients().swap_effects(queries)
+        texts = list(map(text_of, queries))
+        if sort is AloneQuery:
+            return [self.logits([text])[0] for text in texts]
+        return self._rough_logits(texts) if sort is RoughQuery else self.logits(texts)
+
+    @property
+    def has_rough_logits(self) -> bool:
+        """Whether the model answers a `RoughQuery` faster than the plain text."""
+        return False
+
+    def _rough_logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        return self.logits(inputs)
 
     def classes(self, samples: Sequence[ModelInput]) -> Classes:
-        """Asks the model about a few texts, which also settles what its scores mean."""
-        size = self.logits(samples).shape[1]
+        """Asks the model about as many of these texts as it takes to know its classes."""
+        size = self.logits(samples[:1]).shape[1]
         return Classes(size, self.label_names, self.multi_label)
 
     @property
@@ -213,6 +227,11 @@ class HoldsVictim:
 def is_quantized(module: "torch.nn.Module") -> bool:
     """Returns whether torch itself quantized it, so that it needs a CPU and has no gradients."""
     return any(type(layer).__module__.startswith("torch.ao.") for layer in module.modules())
+
+
+def _sort_of(query: Query) -> type | None:
+    """A repeat shares its batch with the plain texts."""
+    return type(query) if isinstance(query, GradientQuery | RoughQuery | AloneQuery) else None
 
 
 def _last_logit(logits: "torch.Tensor") -> "torch.Tensor":

@@ -109,7 +109,7 @@ def test_effects_are_the_slopes_of_the_margin(tokenizer_name, others, space):
     columns, sites = text_space.locate(node)
     victim = TransformerVictim(model, tokenizer)
     (by_gradient,) = victim.gradients.swap_effects(
-        [GradientQuery(columns, sites, lambda logits: lead(logits, 1))]
+        [GradientQuery(columns, sites, lambda logits: lead(logits, 1), blend=0)]
     )
 
     def ids_with(index, word):

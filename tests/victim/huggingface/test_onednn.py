@@ -8,7 +8,7 @@ from tiny_language_models import plain_scores, tiny_language_model
 from tiny_models import one_by_one, tiny_classifier
 
 from textattack_bff import PromptedModel, devices, onednn
-from textattack_bff.search.graph import GradientQuery
+from textattack_bff.search.graph import GradientQuery, RoughQuery
 from textattack_bff.space.space import Site
 from textattack_bff.victim.huggingface import forward
 from textattack_bff.victim.kinds import victim_of
@@ -195,3 +195,10 @@ def test_bfloat16_gives_way_where_it_moves_the_logits_too_far(in_bfloat16):
     model.classifier.bias.data -= 50 * model.classifier.weight.data.sum(1)
     fast = victim_of((model, tokenizer)).forward_pass()
     assert fast.uses_onednn and not fast.has_rough_products
+
+
+def test_only_a_rough_query_gets_rough_logits(in_bfloat16):
+    pair = tiny_classifier("bert", initializer_range=0.1)
+    rough, exact = victim_of(pair).answers([RoughQuery(TEXTS[0]), TEXTS[0]])
+    np.testing.assert_allclose(exact, one_by_one(*pair, TEXTS[:1])[0], atol=1e-6)
+    assert 1e-5 < np.abs(rough - exact).max() < 0.01

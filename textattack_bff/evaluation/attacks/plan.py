@@ -26,7 +26,7 @@ _FOR_SCORES = ("exhaustive", "gradient", "surrogate", "bff", "textfooler")
 _FOR_LABELS = ("label-only", "group-testing")
 
 PRESETS = {
-    "standard": Preset(5, (*_FOR_SCORES, *_FOR_LABELS), True),
+    "standard": Preset(7, (*_FOR_SCORES, *_FOR_LABELS), True),
     "paper": Preset(1, ("bff", "textfooler")),
 }
 _STANDARD_FOR_LABELS = Preset(6, ("exhaustive", *_FOR_LABELS), True)

@@ -75,6 +75,14 @@ class TransformerVictim(LocalVictim):
             self.label_names, config.id2label = list(names), dict(enumerate(names))
             config.label2id = {name: index for index, name in enumerate(names)}
 
+    @property
+    def has_rough_logits(self) -> bool:
+        return self.forward_pass().has_rough_products
+
+    def _rough_logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
+        with rough_products(self.has_rough_logits):
+            return self.logits(inputs)
+
     def untried_gradients(self) -> Gradients:
         return ClassifierGradients(self)
 

@@ -131,7 +131,10 @@ class _HypothesisGradients(Gradients):
         texts = [text for query in queries for text in query.columns.values()]
         parts = [
             GradientQuery(
-                _beside(query.columns, hypothesis), query.sites, partial(self._share, slope)
+                _beside(query.columns, hypothesis),
+                query.sites,
+                partial(self._share, slope),
+                blend=0,
             )
             for query, logits in zip(queries, self._victim.logits(texts), strict=True)
             for hypothesis, slope in zip(hypotheses, _slopes(query, logits), strict=True)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
+from more_itertools import first
 
 from textattack_bff.defences.defence import Defence, text_hash
 from textattack_bff.defences.flags import Head
@@ -16,7 +17,15 @@ from textattack_bff.defences.settings import ShieldSettings
 from textattack_bff.digests import digest
 from textattack_bff.errors import InputError, option
 from textattack_bff.goals.choice import Classes
-from textattack_bff.search.graph import GradientQuery, Query, RepeatQuery, text_of
+from textattack_bff.search.graph import (
+    GradientQuery,
+    Query,
+    RepeatQuery,
+    SpecialQuery,
+    TextQuery,
+    asked_alike,
+    text_of,
+)
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import DefenceIdentity, Victim
 from textattack_bff.victim.functions.answers import numbered_order
@@ -46,7 +55,7 @@ def _passes_on(*names: str) -> Callable[[Wrapper], Wrapper]:
 @_passes_on(
     *("name", "multi_label", "labels_only", "positional_scores", "guessed_order"),
     *("read_columns", "read_labels", "tolerance", "weights_digest", "settings"),
-    *("module", "move_to", "limit_batches"),
+    *("has_rough_logits", "module", "move_to", "limit_batches"),
 )
 class Defended(Victim):
     """A victim around a victim, which answers as the defence in front of `inner` does.
@@ -120,7 +129,7 @@ class Defended(Victim):
         """Returns queries that `answers` will surely put to the inner victim."""
         if not self.defence.is_guard:
             return [read for read in map(self._as_read, queries) if read is not None]
-        texts = [query for query in queries if not isinstance(query, GradientQuery | RepeatQuery)]
+        texts = [query for query in queries if not isinstance(query, GradientQuery | SpecialQuery)]
         judgements = (self.defence.begin(text, self.reading.readings(text)) for text in texts)
         parts = list(dict.fromkeys(part.text for found in judgements for part in found.parts))
         keyed = zip(self._keys(parts), parts, strict=True)
@@ -142,7 +151,7 @@ class Defended(Victim):
             return cleaned_in_pieces(query)
         if not (readings := self.reading.readings(text_of(query))):
             return None
-        return query._replace(text=readings[0]) if isinstance(query, RepeatQuery) else readings[0]
+        return asked_alike(query, readings[0])
 
     def _passed_on(self, queries: Sequence[Query]) -> Iterator[np.ndarray]:
         read = list(map(self._as_read, queries))
@@ -152,27 +161,29 @@ class Defended(Victim):
             yield np.full(len(self._head(["a"]).names), np.nan) if is_refused else next(answers)
 
     def _judged(self, queries: Sequence[Query]) -> list[np.ndarray]:
-        by_repeat: dict[int | None, dict[int, ModelInput]] = defaultdict(dict)
+        by_sort: dict[str, dict[int, TextQuery]] = defaultdict(dict)
         for at, query in enumerate(queries):
             if isinstance(query, GradientQuery):
                 raise NoGradients("a guard's shield has none")
-            by_repeat[query.number if isinstance(query, RepeatQuery) else None][at] = text_of(query)
+            by_sort[repr(asked_alike(query, ""))][at] = query
         logits: dict[int, np.ndarray] = {}
-        for repeat, texts in by_repeat.items():
-            head = self._head(list(texts.values())[:1])
-            begun = [self.defence.begin(t, self.reading.readings(t)) for t in texts.values()]
-            ask = self._ask_new if repeat is None else partial(self._ask_again, repeat)
-            self.defence.complete(begun, ask, head)
-            logits |= {at: self.defence.logits(j, head) for at, j in zip(texts, begun, strict=True)}
+        for alike in by_sort.values():
+            texts = list(map(text_of, alike.values()))
+            head = self._head(texts[:1])
+            begun = [self.defence.begin(text, self.reading.readings(text)) for text in texts]
+            self.defence.complete(begun, partial(self._ask, first(alike.values())), head)
+            logits |= {at: self.defence.logits(j, head) for at, j in zip(alike, begun, strict=True)}
         return [logits[at] for at in range(len(queries))]
 
-    def _ask_new(self, parts: list[ModelInput]) -> np.ndarray:
+    def _ask(self, like: TextQuery, parts: list[ModelInput]) -> np.ndarray:
         """Padding and unedited sentences recur all the time, so their answers are kept."""
-        keys = self._keys(parts)
+        queries = [asked_alike(like, part) for part in parts]
+        if isinstance(like, RepeatQuery):
+            return np.array(list(self.inner.answers(queries)))
+        sort = type(like).__name__ if isinstance(like, SpecialQuery) else ""
+        keys = [sort + key for key in self._keys(parts)]
         answers = {key: self._known_parts.get(key) for key in keys}
-        if new := {
-            key: part for key, part in zip(keys, parts, strict=True) if answers[key] is None
-        }:
+        if new := {key: q for key, q in zip(keys, queries, strict=True) if answers[key] is None}:
             for key, answer in zip(new, self.inner.answers(list(new.values())), strict=True):
                 answers[key] = answer
                 if not np.isnan(answer).any():
@@ -182,9 +193,6 @@ class Defended(Victim):
     def _keys(self, parts: list[ModelInput]) -> list[str]:
         """Parts that reach the model alike share a key, as do long texts that it cuts alike."""
         return [digest(repr(key))[:24] for key in self.inner.reading.keys(parts)]
-
-    def _ask_again(self, repeat: int, parts: list[ModelInput]) -> np.ndarray:
-        return np.array(list(self.inner.answers([RepeatQuery(part, repeat) for part in parts])))
 
 
 @_passes_on("meter", "usage", "connections", "charge_to", "keep_answers_in", "facts")
