@@ -12,6 +12,7 @@ _MODULES = {
     "evaluation.evaluate": ("evaluate_robustness",),
     "evaluation.one_text": ("TextResult", "attack_text"),
     "evaluation.results.result": ("RobustnessResult",),
+    "hardening.harden": ("HardeningResult", "harden"),
     "plugin.attack.attack": ("WordSwapAttack",),
     "plugin.attack.constraints": (
         "EnglishWord",

@@ -9,7 +9,7 @@ from toys import ROOT_FOLDER
 
 PACKAGE = ROOT_FOLDER / "textattack_bff"
 LAYERS = [
-    *("cli", "plugin", "training", "evaluation", "migrations", "runs", "victim"),
+    *("cli", "plugin", "hardening", "training", "evaluation", "migrations", "runs", "victim"),
     *("search", "goals", "data", "space", "defences", "text"),
 ]
 ENTRY_POINTS = {"__main__", "hook"}

@@ -7,6 +7,7 @@ from typing import Any
 
 from textattack_bff.cli import flags, model_flags
 from textattack_bff.evaluation.attacks.plan import PRESETS
+from textattack_bff.hardening.defaults import MAX_COST, TIME_LIMIT
 from textattack_bff.search.driver import DEFAULT_BUDGET, DEFAULT_SEED
 from textattack_bff.search.registry import SEARCHES
 
@@ -25,7 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
     )
 
 
-NAMES = ("robustness", "compare", "build-space", "examples")
+NAMES = ("robustness", "harden", "compare", "build-space", "examples")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ def register(subparsers: Any) -> None:
         subparsers.add_parser(
             "robustness", help="measure a classifier's robust accuracy, with a report"
         )
+    )
+    _add_harden_flags(
+        subparsers.add_parser("harden", help="shield and train a model, and measure each step")
     )
     compare = subparsers.add_parser("compare", help="tell whether one run is better than another")
     compare.set_defaults(func=_Command("textattack_bff.cli.commands.compare"))
@@ -91,6 +95,40 @@ def _add_robustness_flags(parser: ArgumentParser) -> None:
         help="vouch that a function or server is the one of the finished run in --output-dir",
     )
     parser.add_argument("--output-dir", help="a run that is there already is continued or extended")
+    _add_run_flags(parser)
+
+
+def _add_harden_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(func=_Command("textattack_bff.cli.commands.harden"))
+    parser.add_argument(
+        "--time-limit",
+        type=float,
+        default=TIME_LIMIT,
+        metavar="SECONDS",
+        help="about how long the whole command may take; %(default)g by default",
+    )
+    parser.add_argument(
+        "--group-column", help="rows with one value in this column stay on one side of the split"
+    )
+    parser.add_argument(
+        "--max-cost",
+        type=float,
+        default=MAX_COST,
+        metavar="SHARE",
+        help="of accuracy that a step may cost, and of false alarms that it may add; %(default)g "
+        "by default",
+    )
+    parser.add_argument(
+        "-q",
+        "--query-budget",
+        type=int,
+        help="for each attack on each example; by default the time limit decides",
+    )
+    parser.add_argument("--output-dir", help="a run that is there already is continued")
+    _add_run_flags(parser)
+
+
+def _add_run_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--random-seed", type=int, default=DEFAULT_SEED)
     parser.add_argument("--model-batch-size", type=int, help="the most texts in one batch")
     model_flags.add_model_flags(parser)

@@ -82,6 +82,13 @@ class Saved(NamedTuple):
     """The model's name on the hub, or its folder. It is None for every other kind of model."""
 
 
+def source_of(model: object) -> str | Path | None:
+    """Returns what `Saved.model` keeps of a model in any form."""
+    if not isinstance(model, str | PathLike):
+        return None
+    return Path(model).resolve() if Path(model).is_dir() else str(model)
+
+
 def save(saved: Saved, folder: str | PathLike[str]) -> None:
     """Writes one file, and leaves the rest of the folder as it is."""
     folder, model = Path(folder), saved.model

@@ -1,11 +1,14 @@
 """A scikit-learn classifier that takes texts: its scores, or else only its labels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from textattack_bff.errors import InputError, explained
+from textattack_bff.errors import InputError, explained, first_line
 from textattack_bff.space.space import ModelInput
 from textattack_bff.victim.base import Victim, VictimOptions
 from textattack_bff.victim.foreign import is_a
@@ -18,26 +21,76 @@ _FAILURE = (
 )
 
 
+_FILE_NAME = "model.skops"
+_TRUSTED = (
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.feature_selection._univariate_selection.chi2",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.model_selection._split.StratifiedKFold",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+)
+"""What may be loaded beside the estimators and arrays that skops trusts. A prefix would not do,
+since a module of scikit-learn also holds whatever it imports."""
+
+
 def is_estimator(model: object) -> bool:
     return is_a(model, "sklearn.base.BaseEstimator")
 
 
 def from_estimator(model: Any, options: VictimOptions) -> Victim | None:
+    """Takes an estimator, a SetFit model with one for its head, or a folder that `save` wrote."""
+    if isinstance(model, str | PathLike) and Path(model, _FILE_NAME).is_file():
+        return _load(Path(model), options)
+    if is_a(model, "setfit.modeling.SetFitModel") and is_estimator(model.model_head):
+        from sentence_transformers import SentenceTransformer
+        from sentence_transformers.models import Normalize
+
+        layers = [*model.model_body, *([Normalize()] if model.normalize_embeddings else [])]
+        body = SentenceTransformer(modules=layers, device=str(model.device))
+        victim = ScikitVictim(model.model_head, options, body=body)
+        victim.class_names = model.labels
+        return victim
     return ScikitVictim(model, options) if is_estimator(model) else None
 
 
+def _load(folder: Path, options: VictimOptions) -> Victim:
+    import skops.io  # It imports all of scikit-learn.
+
+    path, body = folder / _FILE_NAME, None
+    try:
+        estimator = skops.io.load(path, trusted=list(_TRUSTED))
+    except Exception as error:  # A damaged archive can raise nearly anything.
+        raise InputError(f"cannot load {path}: {first_line(error)}") from error
+    if not is_estimator(estimator):
+        raise InputError(f"{path} holds a {type(estimator).__name__}, and no estimator")
+    if (folder / "modules.json").exists():
+        from sentence_transformers import SentenceTransformer
+
+        with explained(f"cannot load {folder}"):
+            body = SentenceTransformer(str(folder))
+    return ScikitVictim(estimator, options, body=body)
+
+
 class ScikitVictim(BlackBoxVictim):
-    """A scikit-learn classifier. `features` turns texts into the estimator's input."""
+    """A scikit-learn classifier. `features` turns texts into its input, or a SetFit `body` does."""
+
+    class_names: Sequence[str] | None = None
+    """SetFit's names for a head whose classes are numbers."""
 
     def __init__(
         self,
         estimator: Any,
         options: VictimOptions,
         features: Callable[[list[ModelInput]], Any] = list,
+        body: Any = None,
     ) -> None:
         steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
         super().__init__(self._scores, options, " + ".join(type(step).__name__ for step in steps))
-        self._estimator, self._features = estimator, features
+        self._estimator, self._options, self._body = estimator, options, body
+        self._features = features if body is None else partial(body.encode, show_progress_bar=False)
         self._has_probabilities = hasattr(estimator, "predict_proba")
         has_scores = self._has_probabilities or hasattr(estimator, "decision_function")
         # As a hard vote is.
@@ -46,6 +99,48 @@ class ScikitVictim(BlackBoxVictim):
             self.label_names = [str(name) for name in estimator.classes_]
         elif not self._has_probabilities:
             _check_decision_function(estimator)
+
+    def why_not_refittable(self) -> str | None:
+        """Says why `refitted` or `save` would fail, once the model has answered."""
+        import skops.io
+
+        if self._body is None and self._features is not list:
+            return "its vectorizer is not in its pipeline"
+        if self.multi_label or not hasattr(self._estimator, "classes_"):
+            return "it does not give each text one class"
+        try:
+            used = skops.io.get_untrusted_types(data=skops.io.dumps(self._estimator))
+        except Exception as error:  # It may hold any object of the user's.
+            return f"it cannot be saved without pickle ({first_line(error)})"
+        foreign = [name for name in used if name not in _TRUSTED]
+        return f"its {foreign[0]} cannot be loaded safely" if foreign else None
+
+    def refitted(
+        self, texts: list[ModelInput], classes: Sequence[int], seed: int
+    ) -> "ScikitVictim":
+        """Returns a copy that is fitted anew. `classes` has each text's place among the model's."""
+        from sklearn.base import clone
+
+        estimator = clone(self._estimator)
+        unseeded = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+        with explained("cannot refit the model on these rows"):
+            estimator.fit(self._features(texts), np.asarray(self._estimator.classes_)[classes])
+        victim = ScikitVictim(estimator, self._options, body=self._body)
+        victim.class_names = self.class_names
+        return victim
+
+    def save(self, folder: Path) -> None:
+        """Writes files that `from_estimator` opens. None of them is a pickle."""
+        import skops.io
+
+        skops.io.dump(self._estimator, folder / _FILE_NAME)
+        if self._body is not None:
+            self._body.save(str(folder), create_model_card=False)
 
     def _scores(self, texts: list[ModelInput]) -> np.ndarray:
         with explained(_FAILURE):
@@ -66,7 +161,8 @@ class ScikitVictim(BlackBoxVictim):
         names = list(getattr(self._estimator, "classes_", ()))
         # A multi-output model has a list of classes for each output.
         if len(names) == self._columns and np.ndim(names[0]) == 0:
-            self.label_names = [str(name) for name in names]
+            is_numbered = names == list(range(len(self.class_names or ())))
+            self.label_names = self.class_names if is_numbered else [str(name) for name in names]
 
     def _meaning(self, scores: np.ndarray, sample: ModelInput) -> tuple[Scale, bool]:
         if not hasattr(self._estimator, "predict"):

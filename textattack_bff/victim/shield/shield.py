@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from textattack_bff.defences.defence import (
     length_of,
 )
 from textattack_bff.defences.flags import Head
-from textattack_bff.defences.settings import Saved, ShieldSettings, load, save
+from textattack_bff.defences.settings import Saved, ShieldSettings, load, save, source_of
 from textattack_bff.errors import InputError
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
@@ -103,7 +102,7 @@ class Shield(HoldsDefence):
     def _start(self, model: Any, settings: ShieldSettings, batch_size: int | None) -> None:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
-        self.defence, self._source = Defence(settings), _source_of(model)
+        self.defence, self._source = Defence(settings), source_of(model)
         self._lock = threading.Lock()
         self._head: Head | None = None
         self.model: Victim = victim_of(model, batch_size, label_names=settings.label_names)
@@ -207,9 +206,3 @@ def _inputs(texts: Iterable[Any]) -> list[Input]:
         if not all(isinstance(column, str) for column in columns):
             raise InputError(f"text {number} is neither a string nor a pair of strings")
     return inputs
-
-
-def _source_of(model: Any) -> str | Path | None:
-    if not isinstance(model, str | PathLike):
-        return None
-    return Path(model).resolve() if Path(model).is_dir() else str(model)
