@@ -1,5 +1,6 @@
 """A victim's parts: how it reads text, what its queries cost, and its gradients."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ class Reading:
         max_length: the number of tokens at which the model cuts a text, where that is known.
         mask_token: what a search puts in a word's place to hide the word from the model.
     """
+
+    members_read_in_a_query = math.inf
+    """Where `distinct` reads every member of a space, how many take as long as one query."""
 
     def __init__(self, max_length: int | None = None, mask_token: str | None = None) -> None:
         self.max_length, self.mask_token = max_length, mask_token or "[UNK]"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -42,6 +42,7 @@ class Guesser:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._cached = lru_cache(_CACHED_SPELLINGS)(self._guesses)
+        self._rank_cost = cache(self._cost_by_rank)
 
     def guesses(self, typed: str) -> tuple[Guess, ...]:
         """Returns the words that a spelling may be, the likeliest first."""
@@ -114,7 +115,7 @@ class Guesser:
     def _true_cost(self, word: str) -> float:
         return self._vocabulary.cost(word) + _UNSOUND_WORD * (word not in self._vocabulary.sound)
 
-    def _rank_cost(self, word: str) -> float:
+    def _cost_by_rank(self, word: str) -> float:
         cost = self._vocabulary.cost(word)
         obscure = max(0.0, cost - _OBSCURE_COST) + (word not in self._vocabulary.sound) / 2
         return _WEIGHT_OF_RARITY * cost + obscure

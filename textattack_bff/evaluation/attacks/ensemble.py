@@ -132,8 +132,16 @@ class Ensemble:
         if progress.rate_in_doubt:
             return (yield from self._measure_rate(entry))
         self.in_flight[result.id] = entry, candidates
-        known = progress.all_known()
-        trial = Trial(entry.attackable, candidates, self.victim, self.goal, self.plan.seed, known)
+        known, plan = progress.all_known(), self.plan
+        trial = Trial(
+            entry.attackable,
+            candidates,
+            self.victim,
+            self.goal,
+            plan.seed,
+            known,
+            plan.query_budget,
+        )
         try:
             next_round = yield from self._attack(trial, number)
             if next_round is None and not (trial.broken or trial.mostly_refused):

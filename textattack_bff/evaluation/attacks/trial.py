@@ -1,11 +1,19 @@
 """The attacks on one example, which share its model's answers and its filters' verdicts."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.searches import Attackable
-from textattack_bff.search.driver import ENDLESS, Outcome, Patience, example_rng, mostly_refused
+from textattack_bff.search.driver import (
+    DEFAULT_BUDGET,
+    ENDLESS,
+    Outcome,
+    Patience,
+    example_rng,
+    mostly_refused,
+)
 from textattack_bff.search.graph import Asking
 from textattack_bff.search.on_space import KnownAnswers, SpaceOracle, TextGraph
 from textattack_bff.search.registry import SEARCHES
@@ -30,6 +38,7 @@ class Trial:
         goal: Goal,
         seed: int,
         known: KnownAnswers,
+        budget: int = DEFAULT_BUDGET,
     ) -> None:
         self.original = started.original
         self.candidates = candidates
@@ -42,7 +51,7 @@ class Trial:
         self._graphs: dict[str, TextGraph] = {}
         self._confirmations = 1 if self.has_gradients else _BLACK_BOX_CONFIRMATIONS
         self._example, self._victim, self._goal = started.example, victim, goal
-        self._seed, self._known = seed, known
+        self._seed, self._known, self._budget = seed, known, budget
 
     @cached_property
     def searched(self) -> Space:
@@ -58,7 +67,7 @@ class Trial:
     @cached_property
     def distinct(self) -> Space:
         """The whole space, with one edit for all that reach the model as the same tokens."""
-        return self._victim.reading.distinct(self.whole)
+        return self._merged(self.whole)
 
     @property
     def settled(self) -> bool:
@@ -81,10 +90,8 @@ class Trial:
     def fits(self, budget: int) -> bool:
         """Whether the space has no more members than this. It judges only enough to tell."""
         # Positions at the start are read by any model, so they can show that the space is large.
-        reading = self._victim.reading
-        parts = (
-            reading.distinct(reading.visible(part)) for part in self.candidates.growing_parts()
-        )
+        visible = self._victim.reading.visible
+        parts = (self._merged(visible(part)) for part in self.candidates.growing_parts())
         return all(part.size(budget + 1) <= budget for part in parts)
 
     def attack_whole(self, name: str, budget: int) -> Asking[Outcome]:
@@ -112,6 +119,13 @@ class Trial:
                     outcome, node=node, verdict=verdict, rate=rate, stop_reason="success"
                 )
                 return
+
+    def _merged(self, space: Space) -> Space:
+        """Merges the edits that read alike, unless that takes longer than the whole budget."""
+        reading = self._victim.reading
+        most = reading.members_read_in_a_query * self._budget
+        is_too_large = most < math.inf and space.size(at_most=int(most) + 1) > most
+        return space if is_too_large else reading.distinct(space)
 
     def _attack(
         self,

@@ -26,6 +26,8 @@ _CONTEXT = 3
 class DefendedReading(Reading):
     """How a model reads text from behind a defence."""
 
+    members_read_in_a_query = 10
+
     def __init__(self, victim: Victim, defence: Defence) -> None:
         self._victim, self._defence = victim, defence
         self._readings: LRUCache[ModelInput, tuple[ModelInput, ...]]
