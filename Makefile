@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 CORE_VENV ?= .venv-core
 USE_VENV ?= .venv-use
+DEVICE ?= cuda
 SERVED_PORT ?= 8123
 SERVED_LLM := HuggingFaceTB/SmolLM2-135M-Instruct
 BIN := $(VENV)/bin
 
-.PHONY: demo docs install lint test test-core test-served test-use
+.PHONY: demo docs install lint test test-core test-gpu test-served test-use
 
 DEMO := --model-from-huggingface distilbert/distilbert-base-uncased-finetuned-sst-2-english \
   --dataset-from-file examples/reviews.csv --synonyms wordnet
@@ -37,6 +38,12 @@ test-core: $(CORE_VENV)/.installed
 	OMP_NUM_THREADS=1 $(CORE_VENV)/bin/pytest tests/goals tests/runs tests/space tests/training \
 	  tests/victim/test_*.py tests/victim/huggingface tests/victim/prompted \
 	  tests/evaluation/test_robustness.py
+
+# A GPU's answers against the CPU's, and then its speed. DEVICE=cpu rehearses it with no GPU.
+test-gpu: install
+	TEST_DEVICE=$(DEVICE) $(BIN)/pytest tests/victim/huggingface/test_cuda.py \
+	  tests/plugin/training/test_cuda_training.py
+	TQDM_DISABLE=1 $(BIN)/python benchmarks/gpu_speed.py --device $(DEVICE) $(SPEED_FLAGS)
 
 # A short run against a real chat server, which this starts and stops.
 test-served: $(CORE_VENV)/.serving

@@ -1,61 +1,85 @@
-"""One evaluation on the CPU and on a GPU in each precision: its speed, and which statuses agree."""
+"""One evaluation on the CPU and on a GPU in each precision: its speed, and which statuses agree.
 
-import json
+`--device cpu` rehearses it with no GPU.
+"""
+
+import argparse
 import os
-import tempfile
 from pathlib import Path
 
 import torch
-from common import DISTILBERT, data_set, parser_for, synonyms, timed
+from common import DISTILBERT, timed
+from torch.profiler import DeviceType, ProfilerActivity, profile
 
 from textattack_bff import evaluate_robustness
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
 from textattack_bff.victim.huggingface.loading.classifier import load_classifier
 
-SETTINGS = {
-    "CPU, float32": ("cpu", torch.float32, "ieee"),
-    "GPU, float32": ("cuda", torch.float32, "ieee"),
-    "GPU, TF32": ("cuda", torch.float32, "tf32"),
-    "GPU, float16": ("cuda", torch.float16, "ieee"),
-    "GPU, bfloat16": ("cuda", torch.bfloat16, "ieee"),
+REVIEWS = Path(__file__).parents[1] / "examples/reviews_train.csv"
+PRECISIONS = {
+    "float32": (torch.float32, "ieee"),
+    "TF32": (torch.float32, "tf32"),
+    "float16": (torch.float16, "ieee"),
+    "bfloat16": (torch.bfloat16, "ieee"),
 }
 
 
-def main() -> None:
-    parser = parser_for(__doc__)
-    parser.add_argument("--model", default=DISTILBERT)
-    parser.add_argument("--data-set", choices=["sst2-dev", "imdb-dev"], default="sst2-dev")
-    parser.add_argument("-n", "--num-examples", type=int, default=200)
-    args = parser.parse_args()
-    source = data_set(args, args.data_set)
-    options = {"synonyms": synonyms(args), "space_filters": "none"}
-    print(f"{torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads")
-    cpu_statuses, cpu_rate = [], 0.0
-    for name, (device, dtype, products) in SETTINGS.items():
-        os.environ["TA_DEVICE"] = device
-        torch.backends.cuda.matmul.fp32_precision = products
-        pair = load_classifier(args.model, dtype=dtype)
-        # A short run pays for the imports and the device's start.
-        evaluate_robustness(pair, source, num_examples=2, query_budget=20, **options)
-        victim = TransformerVictim(*pair)
-        with tempfile.TemporaryDirectory() as folder:
-            run = {"num_examples": args.num_examples, "output_dir": folder}
-            _, seconds = timed(evaluate_robustness, victim, source, **run, **options)
-            lines = Path(folder, "examples.jsonl").read_text().splitlines()
-        usage = victim.account.usage
-        statuses, rate = (
-            [json.loads(line)["status"] for line in lines],
-            usage.texts / seconds,
-        )
-        cpu_statuses, cpu_rate = cpu_statuses or statuses, cpu_rate or rate
-        agreeing = sum(map(str.__eq__, statuses, cpu_statuses))
+def statuses_of(victim: TransformerVictim, args: argparse.Namespace) -> list[str]:
+    result = evaluate_robustness(
+        victim, args.file, num_examples=args.num_examples, query_budget=args.query_budget
+    )
+    return [record["status"] for record in result.records()]
+
+
+def busy_seconds(victim: TransformerVictim, args: argparse.Namespace) -> float:
+    """Adds up the device's own time in a second run, since profiling slows the rest down."""
+    on_gpu = args.device == "cuda"
+    with profile(activities=[ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU]) as run:
+        statuses_of(victim, args)
+    events = run.key_averages()
+    if on_gpu:
+        kernels = (event for event in events if event.device_type == DeviceType.CUDA)
+        return sum(kernel.self_device_time_total for kernel in kernels) / 1e6
+    return sum(event.self_cpu_time_total for event in events) / 1e6
+
+
+def warm_victim(device: str, precision: str, args: argparse.Namespace) -> TransformerVictim:
+    os.environ["TA_DEVICE"] = device
+    dtype, torch.backends.cuda.matmul.fp32_precision = PRECISIONS[precision]
+    victim = TransformerVictim(*load_classifier(args.model, dtype=dtype))
+    # A short run pays for the imports and the device's start.
+    evaluate_robustness(victim, args.file, num_examples=2, query_budget=20)
+    return victim
+
+
+def measured(victim: TransformerVictim, args: argparse.Namespace) -> tuple[list[str], int, float]:
+    """Returns the statuses, the texts that went through the model, and the seconds."""
+    before = victim.account.usage.texts
+    statuses, seconds = timed(statuses_of, victim, args)
+    return statuses, victim.account.usage.texts - before, seconds
+
+
+def main(args: argparse.Namespace) -> None:
+    name = torch.cuda.get_device_name() if args.device == "cuda" else "No GPU"
+    print(f"{name}, {torch.get_num_threads()} CPU threads")
+    expected, texts, seconds = measured(warm_victim("cpu", "float32", args), args)
+    print(f"The CPU in float32: {texts / seconds:,.0f} queries a second", flush=True)
+    for precision in PRECISIONS:
+        victim = warm_victim(args.device, precision, args)
+        statuses, texts, seconds = measured(victim, args)
         print(
-            f"{name}: {usage.texts} texts in {seconds:.1f} s, {rate / cpu_rate:.1f} times "
-            f"the CPU's rate; {usage.seconds / seconds:.0%} in the model; "
-            f"{agreeing} of {len(statuses)} statuses as on the CPU",
+            f"{args.device} in {precision}: {texts / seconds:,.0f} queries a second, "
+            f"busy {busy_seconds(victim, args) / seconds:.0%} of the time, "
+            f"{sum(map(str.__eq__, statuses, expected))} of {len(expected)} statuses as on the CPU",
             flush=True,
         )
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DISTILBERT)
+    parser.add_argument("--file", type=Path, default=REVIEWS)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("-n", "--num-examples", type=int, default=72)
+    parser.add_argument("-q", "--query-budget", type=int, default=64)
+    main(parser.parse_args())

@@ -4,15 +4,16 @@ from functools import partial
 
 import pytest
 import torch
+from gpu import MIXED_PRECISIONS, on_the_device
 from toys import tiny_bert
 from training_tools import interrupt, make_trainer, same, weights
 
 import textattack_bff as bff
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = on_the_device
 
 
-@pytest.mark.parametrize("precision", ["no", "fp16", "bf16"])
+@pytest.mark.parametrize("precision", ["no", *MIXED_PRECISIONS])
 @pytest.mark.parametrize(
     "trainer", ["OnlineAugment", "FastOnline", "OfflineAugment", "RandomAugment", "FreeLB"]
 )
