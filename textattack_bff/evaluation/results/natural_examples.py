@@ -12,6 +12,7 @@ from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.candidates import Choice
 from textattack_bff.space.options import FILTER_NAMES
 from textattack_bff.space.space import Space
+from textattack_bff.text.words import SplitText
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,9 @@ def _judged(results: Iterable[ExampleResult], natural: SpaceBuilder) -> list[tup
 
 
 def _is_member(result: ExampleResult, natural: SpaceBuilder) -> bool:
+    # Most examples fail here, which spares proposing for all the other words of their texts.
+    if not all(_is_proposed_alone(swap, natural) for swap in result.swaps):
+        return False
     candidates = natural.candidates(result.columns, result.swaps[0]["column"])
     offered = (_choice(candidates.unjudged, swap) for swap in result.swaps)
     choices, rules = list(filter(None, offered)), list(candidates.filters)
@@ -52,6 +56,13 @@ def _is_member(result: ExampleResult, natural: SpaceBuilder) -> bool:
     )
     candidates.save()
     return all(candidates.verdict(choice, rules) for choice in choices)
+
+
+def _is_proposed_alone(swap: SwapSpan, natural: SpaceBuilder) -> bool:
+    """Returns whether the word by itself gets this replacement. Its context can only forbid it."""
+    word = SplitText(swap["word"])
+    offers = (offer for proposer in natural.proposers.values() for offer in proposer.propose(word))
+    return any(offer.replacement == swap["replacement"] for offer in offers)
 
 
 def _choice(proposed: Space, swap: SwapSpan) -> Choice | None:

@@ -11,8 +11,9 @@ LEAST_WORDS = 60
 """In a shorter text perplexity refuses many swaps, and one large call of it is cheaper."""
 _LATE_FILTERS = ("perplexity",)
 """In a longer one these refuse few swaps and cost much for even one: they judge only a success."""
-_LEAST_AT_ONCE = 8
-"""Each call of a filter has a fixed cost, so the next likeliest swaps go along."""
+_AT_ONCE = 8
+"""Each call of a filter has a fixed cost, so the next likeliest swaps go along. More would be
+judged for nothing, since most searches end early."""
 
 
 class OnDemandSpace:
@@ -52,8 +53,7 @@ class OnDemandSpace:
             passed_over = {*unknown, *allowed}
             filled = {at for at, word in node if (at, word) in allowed}
             following = (s for s in ranked if s not in passed_over and s[0] not in filled)
-            at_once = max(_LEAST_AT_ONCE, len(allowed) // 8)
-            self._screen([*unknown, *islice(following, max(0, at_once - len(unknown)))])
+            self._screen([*unknown, *islice(following, max(0, _AT_ONCE - len(unknown)))])
 
     def locate(self, node: Node) -> tuple[dict[str, str], list[Site]]:
         return self._unjudged.locate(node)
