@@ -7,25 +7,29 @@ subset, in which each word and each space takes one edit at most.
 
 Both count queries alike: one for each distinct sequence of tokens that the model is asked about.
 `standard` also pays two for a gradient, and for confirming a success and making it smaller.
+
+Both are timed alike: each line starts with a newly loaded model and empty caches, and attacks a
+few other sentences before the clock starts. Listing the space counts toward our time.
 """
 
 import argparse
-import random
 import re
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from common import DISTILBERT, data_set, parser_for
+import numpy as np
+from common import DISTILBERT, data_set, parser_for, timed
 
+from textattack_bff.data.examples import Example
 from textattack_bff.data.selection import Selection
 from textattack_bff.evaluation.attacks.standard import ROUNDS, standard_round
 from textattack_bff.evaluation.attacks.trial import Trial
 from textattack_bff.goals.base import Goal
 from textattack_bff.goals.options import GoalOptions
 from textattack_bff.runs.processes import processes
+from textattack_bff.runs.scheduler import searches_at_once
 from textattack_bff.runs.searches import Attackable, ask_originals
 from textattack_bff.runs.task import set_task
 from textattack_bff.search.driver import DEFAULT_SEED
@@ -38,7 +42,7 @@ from textattack_bff.space.store import SpaceStore
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.kinds import victim_of
 
-SENTENCES_AT_ONCE = 64
+WARM_UP_SENTENCES = 4
 QUERIES_AT_ONE_EDIT = 200
 """With more edits fewer sentences use up their budget, so it can be larger."""
 
@@ -51,21 +55,28 @@ def edited(text: str, place: int, character: str) -> str:
     return text[: place // 2] + character + text[(place + 1) // 2 :]
 
 
-def charmer_space(columns: dict[str, str], alphabet: Sequence[str], edits: int) -> Space:
+@cache
+def edits_of(old: str, alphabet: str) -> tuple[str, ...]:
+    """Returns every edit of a word or a space, in a random order."""
+    # The gaps beside a space belong to its words.
+    places = [1] if old.isspace() else range(2 * len(old) + 1)
+    sides = [(old[: place // 2], old[(place + 1) // 2 :]) for place in places]
+    options = dict.fromkeys([start + new + end for start, end in sides for new in ["", *alphabet]])
+    options.pop(old, None)
+    return tuple(np.random.default_rng(len(old)).permutation(np.array(list(options), object)))
+
+
+def charmer_space(columns: dict[str, str], alphabet: str, edits: int) -> Space:
     ((column, text),) = columns.items()
-    positions = []
-    for match in re.finditer(r"\S+|\s", text):
-        old = match[0]
-        # The gaps beside a space belong to its words.
-        places = [1] if old.isspace() else range(2 * len(old) + 1)
-        options = {edited(old, place, new) for place in places for new in ["", *alphabet]} - {old}
-        shuffled = tuple(random.Random(old).sample(sorted(options), len(options)))
-        positions.append(Position(*match.span(), old, shuffled, EditKind.RESPELLING))
-    return Space(columns, column, tuple(positions), len(text.split()), edits, is_wide=True)
+    positions = tuple(
+        Position(*match.span(), match[0], edits_of(match[0], alphabet), EditKind.RESPELLING)
+        for match in re.finditer(r"\S+|\s", text)
+    )
+    return Space(columns, column, positions, len(text.split()), edits, is_wide=True)
 
 
 class Attacks:
-    def __init__(self, victim: Victim, goal: Goal, alphabet: Sequence[str], seed: int) -> None:
+    def __init__(self, victim: Victim, goal: Goal, alphabet: str, seed: int) -> None:
         self.victim, self.goal, self.alphabet, self.seed = victim, goal, alphabet, seed
 
     def charmer(self, row: Attackable, edits: int, positions: int) -> Asking[Ending]:
@@ -93,10 +104,7 @@ class Attacks:
             _, text = min(zip((verdict.score for verdict in verdicts), texts, strict=True))
         return False, known.queries
 
-    def standard(
-        self, row: Attackable, edits: int, budget: int | None, gradients: bool
-    ) -> Asking[Ending]:
-        budget = budget or QUERIES_AT_ONE_EDIT * edits**2
+    def standard(self, row: Attackable, edits: int, budget: int, gradients: bool) -> Asking[Ending]:
         space, known = charmer_space(row.example.columns, self.alphabet, edits), KnownAnswers()
         # With no filters, the store is never opened.
         candidates = Candidates(
@@ -108,31 +116,30 @@ class Attacks:
         return trial.broken, known.queries
 
 
-def table(args: argparse.Namespace) -> Iterator[str]:
-    victim, source = victim_of(args.model), data_set(args, "sst2-dev")
+def measure(args: argparse.Namespace, name: str, edits: int, budget: int) -> str:
+    """Returns one attack's line of the table."""
+    victim = victim_of(args.model)
     victim.move_to(processes().device)
-    task = set_task(victim, source, GoalOptions(), Selection())
+    task = set_task(victim, data_set(args, "sst2-dev"), GoalOptions(), Selection())
     examples = task.examples.usable
-    alphabet = sorted(set(chain(*(text for row in examples for text in row.columns.values()))))
-    chosen = examples[args.offset : args.offset + args.rows]
-    originals = ask_originals(chosen, victim, task.goal, SENTENCES_AT_ONCE)
-    rows = [row for row in originals if row.correct]
-    attacks = Attacks(victim, task.goal, alphabet, args.seed)
-    ours = partial(attacks.standard, budget=args.query_budget)
-    methods: dict[str, Callable[[Attackable, int], Asking[Ending]]] = {
-        "charmer": partial(attacks.charmer, positions=args.positions),
-        "gradients": partial(ours, gradients=True),
-        "scores": partial(ours, gradients=False),
-    }
-    yield f"{len(rows)} of {len(chosen)} sentences are classified correctly, and attacked.\n"
-    yield "| Attack | Edits | Broken | Mean queries | Seconds |\n" + "|---" * 5 + "|"
-    for edits in args.edits:
-        for name in args.attacks:
-            started, tasks = time.perf_counter(), (methods[name](row, edits) for row in rows)
-            endings = list(interleave(tasks, victim.answers, SENTENCES_AT_ONCE))
-            broken, queries = map(sum, zip(*endings, strict=True))
-            seconds = time.perf_counter() - started
-            yield f"| {name} | {edits} | {broken} | {queries / len(rows):,.0f} | {seconds:.1f} |"
+    characters = {sign for row in examples for sign in chain(*row.columns.values())}
+    attacks = Attacks(victim, task.goal, "".join(sorted(characters)), args.seed)
+    attack = partial(attacks.standard, budget=budget, gradients=name == "gradients")
+    if name == "charmer":
+        attack = partial(attacks.charmer, positions=args.positions)
+
+    def endings(chosen: Sequence[Example]) -> list[Ending]:
+        width = searches_at_once(example.columns for example in chosen)
+        originals = ask_originals(chosen, victim, task.goal, width)
+        tasks = (attack(row, edits) for row in originals if row.correct)
+        return list(interleave(tasks, victim.answers, width))
+
+    edits_of.cache_clear()
+    endings(examples[-WARM_UP_SENTENCES:])
+    ended, seconds = timed(endings, examples[args.offset : args.offset + args.rows])
+    broken, queries = map(sum, zip(*ended, strict=True))
+    mean = queries / len(ended)
+    return f"| {name} | {edits} | {broken} of {len(ended)} | {mean:,.0f} | {seconds:.1f} |"
 
 
 def main() -> None:
@@ -144,10 +151,22 @@ def main() -> None:
     names = ["charmer", "gradients", "scores"]
     parser.add_argument("--attacks", nargs="+", choices=names, default=names)
     parser.add_argument("--positions", type=int, default=20, help="Charmer's n")
-    parser.add_argument("--query-budget", type=int, help="by default 200 times the edits squared")
+    parser.add_argument(
+        "--query-budget",
+        type=int,
+        nargs="+",
+        help="one for each number of edits; by default 200 times the edits squared",
+    )
     parser.add_argument("--seed", type=int, default=DEFAULT_SEED)
-    for line in table(parser.parse_args()):
-        print(line, flush=True)
+    args = parser.parse_args()
+    budgets = args.query_budget or [QUERIES_AT_ONE_EDIT * edits**2 for edits in args.edits]
+    if len(budgets) != len(args.edits):
+        parser.error("give --query-budget one number for each number of --edits")
+    print("| Attack | Edits | Broken, of the correct | Mean queries | Seconds |")
+    print("|---" * 5 + "|")
+    for edits, budget in zip(args.edits, budgets, strict=True):
+        for name in args.attacks:
+            print(measure(args, name, edits, budget), flush=True)
 
 
 if __name__ == "__main__":
