@@ -7,6 +7,8 @@ from itertools import product
 import numpy as np
 import pytest
 import textattack
+from hypothesis import given
+from hypothesis import strategies as st
 from textattack import Attack
 from textattack.attack_results import SuccessfulAttackResult
 from textattack.constraints import Constraint
@@ -18,8 +20,10 @@ from textattack.transformations import WordSwap
 from toys import AWKWARD_TEXTS, DICTIONARY, REVIEWS, WordWeights, members, read_jsonl, self_labelled
 
 import textattack_bff as bff
+from textattack_bff.plugin.attack.constraints import spans_by_clause
 from textattack_bff.plugin.attack.search_methods import SEARCH_METHODS
 from textattack_bff.plugin.attack.texts import columns_of
+from textattack_bff.text.words import word_spans
 
 
 class DictionarySwap(WordSwap):
@@ -183,6 +187,18 @@ def test_constraints_refuse_a_change_to_markup():
     text = AttackedText("good<br />")
     passed = bff.SwapLimit().call_many(DictionarySwap()(text), text)
     assert [child.text for child in passed] == ["fine<br />", "decent<br />", "nice<br />"]
+
+
+_PIECES = [
+    *("good", " ", ". ", ", ", ".", ",", "\n", "ca", " n't", "'s", "U.S", "3"),
+    *("<br />", "<a b, c=d. e>", "<a ", ">", "www.", ".com", "@", "&", ";"),
+]
+
+
+@given(st.lists(st.sampled_from(_PIECES), min_size=20, max_size=80).map("".join))
+def test_splitting_by_clause_finds_the_words_of_the_whole_text(text):
+    for variant in (text, text.replace("=", "")):
+        assert spans_by_clause(variant) == word_spans(variant)
 
 
 def test_the_recipe_survives_pickling_and_follows_the_attacker_s_budget(wrapper, space):

@@ -1,5 +1,6 @@
 """The spaces' rules as TextAttack constraints, for any word-swap transformation."""
 
+import re
 from abc import abstractmethod
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -23,10 +24,12 @@ from textattack_bff.space.natural.context import ContextFilter
 from textattack_bff.space.natural.parts import NATURAL_RULES
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import Limit
-from textattack_bff.text.words import SplitText, Swap, folded
+from textattack_bff.text.words import SplitText, Swap, folded, word_spans
 
 _split = lru_cache(16)(SplitText)
 _content_words = lru_cache(16)(content_words)
+_clause_spans = lru_cache(1024)(word_spans)
+_CLAUSE_END = re.compile(r"(?<=[.,] )")
 
 Changes = dict[str, list[Swap]]
 """The swaps in each column that changed."""
@@ -252,19 +255,27 @@ class SwapLimit(SwapConstraint):
 
 def swaps_between(original: str, changed: str) -> list[Swap] | None:
     """Returns the swaps of whole words, or None if more changed, such as markup."""
-    before, after = _split(original), SplitText(changed)
-    old, new = before.words(), after.words()
+    before, spans = _split(original), spans_by_clause(changed)
+    old, new = before.words(), [changed[start:end] for start, end in spans]
     if len(old) == len(new):
         blocks = [(at, at + 1, at, at + 1) for at in range(len(old)) if old[at] != new[at]]
     else:
         opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         blocks = [(a, b, c, d) for kind, a, b, c, d in opcodes if kind == "replace"]
     edits = [
-        Edit(
-            before.spans[a][0],
-            before.spans[b - 1][1],
-            changed[after.spans[c][0] : after.spans[d - 1][1]],
-        )
+        Edit(before.spans[a][0], before.spans[b - 1][1], changed[spans[c][0] : spans[d - 1][1]])
         for a, b, c, d in blocks
     ]
     return [Swap(before, *edit) for edit in edits] if spliced(original, edits) == changed else None
+
+
+def spans_by_clause(text: str) -> list[tuple[int, int]]:
+    """Returns `word_spans(text)`, and splits no clause anew that another candidate had too."""
+    # Only a tag with attributes can reach past the end of a clause.
+    if "=" in text:
+        return word_spans(text)
+    spans, offset = [], 0
+    for clause in _CLAUSE_END.split(text):
+        spans += [(offset + start, offset + end) for start, end in _clause_spans(clause)]
+        offset += len(clause)
+    return spans
