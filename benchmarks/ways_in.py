@@ -38,8 +38,8 @@ def one_at_a_time(model: Any, texts: Texts, space: dict[str, Any]) -> None:
 
 def recipe(name: str, model: Any, texts: Texts, space: dict[str, Any]) -> None:
     attack = getattr(bff, RECIPES[name]).build(model, query_budget=BUDGET, **space)
-    for columns in texts:
-        attack.attack(OrderedDict(columns)).diff_color("file")
+    for result in attack.attack_all((OrderedDict(columns), None) for columns in texts):
+        result.diff_color("file")
 
 
 def composed(constraints: list[Any], transformation: Any, search: Any) -> Way:
@@ -101,24 +101,28 @@ def load(name: str) -> Any:
 def main(args: argparse.Namespace) -> None:
     space = {"synonyms": synonyms(args), "space_filters": "none"}
     short, long = load(args.short_model), load(args.long_model)
-    sets = [data_set(args, "sst2-dev").first_texts(41), data_set(args, "imdb-dev").first_texts(7)]
+    # The first text of each is a warm-up.
+    counts = {"sst2-dev": args.sentences, "imdb-dev": args.reviews}
+    sets = [data_set(args, name).first_texts(1 + count) for name, count in counts.items()]
     question = {"question": "is this a film that I would enjoy"}
     rows = [(name, way, [short, long], sets) for name, way in ways()]
     rows.append(("`evaluate_robustness`, BPE", robustness, [with_bpe(short)] * 2, sets))
     pairs = [
-        [question | {"passage": text} for each in texts for text in each.values()] for texts in sets
+        [question | {"passage": text} for row in texts for text in row.values()] for texts in sets
     ]
     rows.append(("`evaluate_robustness`, pairs", robustness, [short, long], pairs))
     print("| Time a query, and the model's share of it | Sentences | Reviews |\n|---|---|---|")
     for name, way, models, data in rows:
         if args.only in name:
-            cells = (cell(way, *each, space) for each in zip(models, data, strict=True))
-            print(f"| {name} |", *(f"{each} |" for each in cells), flush=True)
+            cells = (cell(way, *inputs, space) for inputs in zip(models, data, strict=True))
+            print(f"| {name} |", *(f"{figures} |" for figures in cells), flush=True)
 
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("--short-model", required=True, help="for SST-2")
     parser.add_argument("--long-model", required=True, help="for IMDB")
+    parser.add_argument("--sentences", type=int, default=40)
+    parser.add_argument("--reviews", type=int, default=6)
     parser.add_argument("--only", default="", help="the rows whose names hold this")
     main(parser.parse_args())

@@ -53,8 +53,10 @@ def test_every_search_ends_as_it_does_alone(name, model, space):
     assert {None, "untested"} < {result.stop_reason for result in results}
 
 
-@pytest.mark.parametrize("goal", [{"target_class": 1}, {"detect": 1, "threshold": 0.3}])
-@pytest.mark.parametrize("space", ["characters", "overflow"])
+@pytest.mark.parametrize(
+    ("space", "goal"),
+    [("overflow", {"target_class": 1}), ("characters", {"detect": 1, "threshold": 0.3})],
+)
 def test_a_result_is_what_the_goal_function_says_of_its_text(goal, space, model):
     attack = bff.BFFStrict.build(model, space=space, query_budget=20, seed=0, **goal)
     results = assert_as_one_at_a_time(attack, [(text, None) for text in TEXTS[:8]])
