@@ -1,10 +1,10 @@
 """The two parts of `online-fast`, each against a slow version in plain transformers."""
 
-import math
+from collections import Counter, defaultdict
 
-import pytest
+import numpy as np
 import torch
-from toys import DISTILBERT, REVIEWS, plain_logits, tiny_bert
+from toys import DICTIONARY, REVIEWS, plain_logits, tiny_bert
 
 from textattack_bff.data.examples import Example
 from textattack_bff.goals.choice import Classes, choose_goal
@@ -15,7 +15,6 @@ from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.training.methods import fast_recipe, levelling
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
-from textattack_bff.victim.kinds import victim_of
 
 TEXTS = [{"text": text} for text, _ in REVIEWS]
 ONE_GRADIENT = 1 + GRADIENT_COST + 1
@@ -34,44 +33,47 @@ def plain_gradient(model, tokenizer, text, moves=0):
     return torch.autograd.grad(first - second, vectors)[0][0].double()
 
 
-def plainly_levelled(model, tokenizer, spaces):
-    """Dense least squares, with an equation for every offered swap and every use of a token."""
-    table = model.get_input_embeddings().weight.detach().double()
-    gradients = [plain_gradient(model, tokenizer, text["text"]) for text in TEXTS]
-    axes = torch.linalg.svd(torch.cat([gradient / gradient.norm() for gradient in gradients])).Vh
-    axes, one_hot = axes[: levelling.DIRECTIONS], torch.eye(len(table)).double()
-    values = table @ axes.T
-    held = [*range(len(table)), *(at for text in TEXTS for at in tokenizer(text["text"]).input_ids)]
-    equations = [(one_hot[token], values[token]) for token in held]
-    for position in (place for space in spaces for place in space.positions):
-        for synonym in position.replacements:
-            original, other = token_ids(tokenizer, position.word), token_ids(tokenizer, synonym)
-            gap = one_hot[original].mean(0) - one_hot[other].mean(0)
-            equations.append((math.sqrt(levelling.PULL) * gap, 0 * values[0]))
-    weight = math.sqrt(levelling.DAMPING)
-    equations += [(weight * token, weight * values[held].mean(0)) for token in one_hot]
-    solution = torch.linalg.lstsq(*map(torch.stack, zip(*equations, strict=True))).solution
-    return (table + (solution - values) @ axes).float()
+def plainly_levelled(model, tokenizer, texts):
+    """Moves one token at a time, by the rule that the module states."""
+    table, vocabulary = model.get_input_embeddings().weight.detach().double(), tokenizer.vocab
+    uses = Counter(token for text in texts for token in tokenizer(text["text"]).input_ids)
+    pulls = defaultdict(dict)
+    for word, synonyms in DICTIONARY.items():
+        for synonym in (synonym for synonym in synonyms if {word, synonym} <= vocabulary.keys()):
+            pull = levelling.PULL * uses[vocabulary[word]] + levelling.LEAST_PULL
+            pulls[vocabulary[synonym]][vocabulary[word]] = pull
+    moved = table.clone()
+    for token, by_word in pulls.items():
+        # No word of this dictionary is another's synonym, so one round is all.
+        total = sum(by_word.values())
+        aim = sum(pull * table[word] for word, pull in by_word.items()) / total
+        vector = table[token].lerp(aim, min(0.5, total / (total + 1 + uses[token])))
+        moved[token] = vector * table[token].norm() / vector.norm()
+    return moved.float()
 
 
-def edit(model, tokenizer, options, goal=None):
+def edit(model, tokenizer, options, goal=None, texts=TEXTS):
     """The names of the weights that change."""
     before = {name: weight.clone() for name, weight in model.state_dict().items()}
     builders = [SpaceBuilder(SpaceOptions(**options)).unfiltered()]
     victim = TransformerVictim(model, tokenizer)
-    fast_recipe.at_halfway(victim, goal or Untargeted(), builders, TEXTS, "text")
+    fast_recipe.at_start(victim, goal or Untargeted(), builders, texts)
     return [name for name, weight in model.state_dict().items() if not weight.equal(before[name])]
 
 
-@pytest.mark.parametrize("labels", [("negative", "positive"), ("a", "b", "c")])
-def test_levelling_is_the_least_squares_solution(space, labels):
-    model, tokenizer = tiny_bert(labels)
-    expected = plainly_levelled(model, tokenizer, SpaceBuilder(SpaceOptions(**space)).spaces(TEXTS))
-    random_state = torch.get_rng_state()
-    assert edit(model.train(), tokenizer, space) == ["bert.embeddings.word_embeddings.weight"]
-    torch.testing.assert_close(model.get_input_embeddings().weight, expected, atol=1e-3, rtol=0)
-    assert model.training and torch.get_rng_state().equal(random_state)
-    assert all(weight.grad is None for weight in model.parameters())
+def test_a_synonym_moves_toward_its_word_by_their_uses_and_halfway_at_most(space):
+    model, tokenizer = tiny_bert()
+    texts = [*TEXTS, *[{"text": "fine movie"}] * 200]
+    expected = plainly_levelled(model, tokenizer, texts)
+    changed = edit(model.train(), tokenizer, space, texts=texts)
+    assert changed == ["bert.embeddings.word_embeddings.weight"]
+    torch.testing.assert_close(model.get_input_embeddings().weight, expected)
+    assert model.training and all(weight.grad is None for weight in model.parameters())
+
+
+def test_a_word_that_moves_draws_its_synonyms_along():
+    moved = levelling.levelled(np.eye(3), np.zeros(3), np.array([[0, 1], [1, 2]]))
+    assert moved[0].tolist() == [1, 0, 0] and moved[2, 2] > moved[2, 0] > moved[2, 1] > 0
 
 
 def test_levelling_leaves_guards_typos_and_frozen_embeddings_alone(space):
@@ -81,11 +83,6 @@ def test_levelling_leaves_guards_typos_and_frozen_embeddings_alone(space):
     assert edit(model, tokenizer, {"space": "typos"}) == []
     model.get_input_embeddings().requires_grad_(False)
     assert edit(model, tokenizer, space) == []
-
-
-def test_a_deep_model_is_not_levelled(space):
-    victim = victim_of(DISTILBERT)
-    assert edit(victim.model, victim.tokenizer.source, space) == []
 
 
 def test_the_attack_takes_the_swaps_that_the_blended_gradient_ranks_first(space):

@@ -159,10 +159,10 @@ def test_the_attack_is_judged_by_the_shield_s_reading():
 
 def test_a_guard_s_shield_leaves_the_edits_that_no_reading_undoes():
     defence, text = shield(detect=(1,)), "a dull and very slow film"
-    edits = ShieldedEdits(BehindShield(victim_of(guard()), defence), "characters")
+    edits = ShieldedEdits(BehindShield(victim_of(guard()), defence), GUARD, "characters")
     whole = SpaceBuilder(SpaceOptions(space="characters")).space({"text": text})
     positions = edits.to_search(whole, random.Random(0)).positions
-    kept = [(at.word, option) for at in positions if at.word != " " for option in at.replacements]
+    kept = [(at.word, option) for at in positions for option in at.replacements]
     assert kept and all(word not in defence.readings(option) for word, option in kept)
 
 

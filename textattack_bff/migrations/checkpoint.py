@@ -1,6 +1,7 @@
 """Brings the `resume.pt` of an earlier release up to date, as plain dicts.
 
-Release 0.1.0 wrote format 1. Release 0.2.0 wrote today's format, with other hashes of some spaces.
+Release 0.1.0 wrote format 1. Release 0.2.0 wrote format 3, which is today's without the clock, the
+starting model and the flags, and with other hashes of some spaces.
 """
 
 from collections.abc import Callable, Iterable
@@ -43,6 +44,16 @@ def upgrade_format_1(saved: dict[str, Any]) -> None:
     saved["progress"]["totals"]["skipped_steps"] = 0.0
     for epoch in saved["progress"]["history"]:
         epoch["skipped_steps"] = 0
+
+
+def changed_method_notice(format_version: int, method: str) -> str | None:
+    """Returns what a user must know who resumes a method that has changed since its checkpoint."""
+    if format_version > 3 or method != "online-fast":
+        return None
+    return (
+        "An earlier release began this run, and online-fast has changed since. The remaining steps "
+        "use today's loss and do no levelling, so the weights will be those of neither release."
+    )
 
 
 def with_todays_spaces(

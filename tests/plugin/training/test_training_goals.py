@@ -191,3 +191,23 @@ def test_without_labels_the_starting_model_s_answers_are_kept_across_resume(make
     for name in ("metrics.json", "train_log.txt", "README.md"):
         written = (tmp_path / "run" / name).read_text()
         assert "stability" in written and "accuracy" not in written
+
+
+def test_a_guard_s_other_classes_learn_their_own_scores_and_their_flags_are_told(make, tmp_path):
+    def scores():
+        return torch.from_numpy(one_by_one(*model, TEXTS)).float().sigmoid()
+
+    model, batches = head(multi_label=True), []
+    start = scores()
+    trainer = make(bff.FastOnlineTrainer, model=model, detect="toxic", robust_eval_examples=0)
+    watch(trainer, lambda _, batch: batches.append(batch))
+    *_, last = trainer.train()
+    for batch in batches:
+        clean = [TEXTS.index(text) for text in batch.texts[: len(batch.texts) // 2]]
+        torch.testing.assert_close(batch.targets[: len(clean), ::2], start[clean, ::2])
+        assert batch.targets[:, 1].tolist() == batch.labels.tolist()
+    before, after = ((found >= 0.5).sum(0).tolist() for found in (start, scores()))
+    counts = zip(CLASSES, before, after, strict=True)
+    assert last["flags"] == {name: {"start": old, "now": new} for name, old, new in counts}
+    log = (tmp_path / "run/train_log.txt").read_text().splitlines()
+    assert f"insult {before[0]} to " in log[-2]

@@ -31,7 +31,7 @@ RELEASED = ROOT_FOLDER / "tests/released/training_0_1_0"
 `fast_resume.pt` is the checkpoint of `online-fast` after 6 steps.
 """
 RELEASED_0_2_0 = ROOT_FOLDER / "tests/released/training_0_2_0"
-"""From that starting model by `online-fast`: the checkpoint after 8 of 18 steps, and the end."""
+"""From that starting model by `online-fast`: the checkpoint after 8 of 18 steps."""
 
 
 @pytest.fixture
@@ -81,36 +81,37 @@ def test_a_fast_run_of_release_0_1_0_goes_on_with_today_s_recipe(
     path = shutil.copy(RELEASED / "fast_resume.pt", tmp_path / "run/resume.pt")
     (stored_epoch,) = torch.load(path)["progress"]["history"]
     if by_way_of_0_2_0:
-        # That release rewrote the checkpoint in today's format, with one more key.
+        # That release rewrote the checkpoint in its own format, with one more key.
         interrupt(trainer(), after_steps=0)
         saved = torch.load(path)
-        saved["identity"]["first_recipe"] = True
+        saved["identity"]["first_recipe"], saved["format_version"] = True, 3
         torch.save(saved, path)
     monkeypatch.setattr(fast_recipe, "level_synonyms", level := Mock())
     run, with_dropout = trainer(), []
     watch(run, lambda model, _: with_dropout.append(model.training))
     first, _ = run.train()
     assert first == stored_epoch | {"skipped_steps": 0}
-    assert with_dropout == [False] * 6 and level.call_count == 1
+    assert with_dropout == [False] * 6 and not level.called
     assert (run.training_args.query_budget_train, run.training_args.robust_eval_budget) == (
         22,
         1000,
     )
 
 
-def test_a_run_of_release_0_2_0_is_resumed_to_its_weights(make, tmp_path):
+def test_a_fast_run_of_release_0_2_0_goes_on_and_says_that_the_method_changed(make, tmp_path):
     (tmp_path / "run").mkdir()
     path = shutil.copy(RELEASED_0_2_0 / "resume.pt", tmp_path / "run")
-    (stored_epoch,) = torch.load(path)["progress"]["history"]
+    saved = torch.load(path)
+    (stored_epoch,) = saved["progress"]["history"]
     run, taken = make(bff.FastOnlineTrainer, model=released_model(), num_epochs=3, resume=True), []
-    watch(run, lambda *_: taken.append(1))
+    watch(run, lambda model, _: taken.append(same(saved["parts"]["model"], model.state_dict())))
     history = run.train()
-    assert len(taken) == 10 and history[0] == stored_epoch
+    assert taken == [True, *[False] * 9] and history[0] == stored_epoch
     assert [set(epoch) for epoch in history[1:]] == [{*stored_epoch, "flags"}] * 2
-    assert_released_weights(tmp_path / "run", RELEASED_0_2_0 / "end.safetensors")
+    assert "online-fast has changed since" in (tmp_path / "run/train_log.txt").read_text()
 
 
-@pytest.mark.parametrize(("version", "writer"), [(2, "an unreleased version"), (4, "a newer")])
+@pytest.mark.parametrize(("version", "writer"), [(2, "an unreleased version"), (5, "a newer")])
 def test_a_checkpoint_of_an_unknown_format_is_refused(version, writer, tmp_path):
     torch.save({"format_version": version}, tmp_path / "resume.pt")
     with pytest.raises(bff.InputError, match=f"was written by {writer}"):
@@ -145,7 +146,7 @@ def test_a_run_in_the_release_s_natural_space_is_refused_with_that_cause(make, s
         make(model=released_model(), attack=natural, resume=True).train()
 
 
-@pytest.mark.parametrize("steps", [6, 7])
+@pytest.mark.parametrize("steps", [0, 1])
 def test_a_pair_s_synonyms_are_levelled_once_across_a_resumed_run(steps, make, space, tmp_path):
     def attacks(model):
         return [bff.BFFStrict.build(model, **space, space=name) for name in ("typos", "strict")]

@@ -13,7 +13,7 @@ from textattack_bff.migrations.checkpoint import upgrade_format_1
 from textattack_bff.runs.identity import Identity
 from textattack_bff.training.output.metrics import EpochMetrics, Measurement, Tally
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FILE_NAME = "resume.pt"
 _DAMAGE = RuntimeError, OSError, EOFError, LookupError, TypeError, pickle.UnpicklingError
 
@@ -48,9 +48,10 @@ class Checkpoint:
     progress: Progress
     parts: dict[str, Any]
     """The `state_dict` of the model, the optimizer and so on."""
+    format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, **vars(self)}
+        content = dict(vars(self))
         measurement = self.start.measurement and tuple(self.start.measurement)
         content["start"] = {**vars(self.start), "measurement": measurement}
         totals, history = self.progress.totals, [epoch.as_json() for epoch in self.progress.history]
@@ -67,7 +68,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
         saved = torch.load(path, map_location="cpu", weights_only=True)
         if saved["format_version"] == 1:
             upgrade_format_1(saved)
-        elif saved["format_version"] != FORMAT_VERSION:
+        elif saved["format_version"] not in (3, FORMAT_VERSION):
             newer = saved["format_version"] > FORMAT_VERSION
             writer = "a newer release" if newer else "an unreleased version"
             raise InputError(f"{path} was written by {writer} of textattack-bff")
@@ -76,6 +77,7 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
             start["measurement"] = Measurement(*measurement)
         progress["totals"] = Tally(**progress["totals"])
         progress["history"] = list(map(EpochMetrics.from_json, progress["history"]))
-        return Checkpoint(saved["identity"], Start(**start), Progress(**progress), saved["parts"])
+        parts, version = saved["parts"], saved["format_version"]
+        return Checkpoint(saved["identity"], Start(**start), Progress(**progress), parts, version)
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged, and was left as it is") from error

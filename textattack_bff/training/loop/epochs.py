@@ -109,9 +109,9 @@ class Loop:
     def _take_step(self, step: Step) -> None:
         job, progress, model = self._job, self._progress, self._job.trainee.model
         started, tally = time.perf_counter(), Tally()
-        if progress.global_step == self._total_steps // 2:
+        if progress.global_step == 0:
             with refusing_together():
-                self._method.at_halfway()
+                self._method.at_start()
             if self._processes.num_processes > 1:
                 share_weights(model)
         self._optimizer.zero_grad()

@@ -1,5 +1,6 @@
 """A whole training run: its refusals, its folder, its spaces, and then the loop."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from typing import Any
 from more_itertools import consume
 
 from textattack_bff.files import sole_use
+from textattack_bff.migrations.checkpoint import changed_method_notice
 from textattack_bff.runs.identity import Identity
 from textattack_bff.runs.processes import from_main, processes, refusing_together
 from textattack_bff.runs.searches import fill_store
@@ -64,6 +66,8 @@ def run_training(job: Job, kind: type[Method], host_identity: Identity) -> list[
             saved = None
         output = Output(job)
         with output.opened():
+            if saved and (notice := changed_method_notice(saved.format_version, kind.name)):
+                output.say(notice, logging.WARNING)
             start = _measured(start, method, output)
             stack.callback(note_moved_model, trainee, folder)
             examples = method.examples(partial(_train_first_round, job, identity, start))

@@ -88,7 +88,7 @@ class BatchedAttacker:
     def _edits(self) -> TrainableEdits:
         victim, name = self.victim, self.builder.options.name
         if isinstance(victim, BehindShield):
-            return ShieldedEdits(victim, name)
+            return ShieldedEdits(victim, self.goal, name)
         return TrainableEdits(victim, name)
 
     def _answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:

@@ -1,12 +1,13 @@
 """The attack and the edit of `online-fast`, for all the trainers and `Adversary` alike."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from os import fspath
 from statistics import fmean
 
 from textattack_bff.goals.base import Goal
 from textattack_bff.search.registry import SEARCHES
 from textattack_bff.space.builder import Columns, SpaceBuilder
+from textattack_bff.space.edits.proposers import synonym_proposer
 from textattack_bff.training.methods.attackers import (
     Attacker,
     BatchedAttacker,
@@ -29,8 +30,6 @@ way. Halfway to the replacements, it shows what a swap would do."""
 TEXT_WEIGHT = 3.0
 """The gradient at a word that the model ignores is tiny, though it would notice a strong
 replacement there. The text's mean gradient shows that, so one step does the work of several."""
-_SYNONYM_SPACES = ("strict", "natural")
-"""A typo has no embedding of its own to move, and may spell a word of another meaning."""
 
 
 def names_filters(builders: Iterable[SpaceBuilder]) -> bool:
@@ -59,23 +58,16 @@ def fast_attacker(
     return SeveralAttackers(attackers, seed)
 
 
-def at_halfway(
-    victim: Victim,
+def at_start(
+    victim: TransformerVictim,
     goal: Goal,
     builders: Sequence[SpaceBuilder],
     texts: Sequence[Columns],
-    column: str,
 ) -> None:
-    """Levels the synonyms' embeddings, in place.
-
-    Any earlier, and the model would not learn to resist swaps that its dictionary lacks. The
-    second half of the run wins back the accuracy that the edit costs.
-    """
-    # A guard would forget the rare harmful words that its training texts lack.
-    if goal.detected or not isinstance(victim, TransformerVictim):
+    """Levels the embeddings of the strict space's synonyms, in place."""
+    # A guard would forget the rare harmful words that its training texts lack, and an edit of
+    # frozen embeddings would not be saved with an adapter.
+    if goal.detected or not victim.model.get_input_embeddings().weight.requires_grad:
         return
-    of_synonyms = [builder for builder in builders if builder.options.name in _SYNONYM_SPACES]
-    # An edit of frozen embeddings would not be saved with an adapter.
-    if of_synonyms and victim.model.get_input_embeddings().weight.requires_grad:
-        spaces = chain.from_iterable(builder.spaces(texts, column) for builder in of_synonyms)
-        level_synonyms(victim, texts, spaces)
+    for options in (builder.options for builder in builders if builder.options.name == "strict"):
+        level_synonyms(victim, texts, synonym_proposer(fspath(options.synonyms)).dictionary)

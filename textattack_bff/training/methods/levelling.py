@@ -1,127 +1,76 @@
-"""Makes synonyms read alike to a model, by one edit of its token embeddings.
+"""Makes synonyms read more alike to a model, by one edit of its token embeddings.
 
-A small classifier's answer depends on only a few directions of a token's embedding. Along those,
-each word and its synonyms are moved together by least squares. A token resists in proportion to how
-often the training texts hold it, so rare synonyms come to the common word and not the reverse.
-All other directions stay, and with them what tells the words apart.
+Each token moves toward the words that it may replace. A word pulls, and a token resists, in
+proportion to how often the training texts hold it, so rare synonyms come to the common word and
+not the reverse. No token goes more than halfway, which keeps both more accuracy and more
+robustness than going all the way.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from scipy import sparse
-from scipy.sparse.linalg import cg
 
-from textattack_bff.devices import without_cudnn_attention
-from textattack_bff.goals.base import lead
 from textattack_bff.space.builder import Columns
-from textattack_bff.space.space import Space, model_input
+from textattack_bff.space.edits.dictionaries import Dictionary
+from textattack_bff.space.space import model_input
 from textattack_bff.victim.huggingface.classifier import TransformerVictim
-from textattack_bff.victim.huggingface.gradients import tapped, token_gradients
-from textattack_bff.victim.huggingface.tokens import Tokenizer, Tokens
 
-DIRECTIONS = 4
-"""More directions leave less for an attack to use, and less for the model to read."""
-LEAST_SHARE = 0.5
-"""Those directions must hold this share of the gradient's energy. A deep model reads many more, and
-the edit would cost it accuracy."""
-PULL = 0.5
-"""How hard one offered swap pulls its two words together. One use of a token holds it by 1."""
-DAMPING = 3.0
-"""How hard a token is pulled to the average one. It mutes those that training has hardly seen."""
-_SAMPLED_TEXTS = 128
-
-Word = tuple[int, ...]
-"""A word is its token ids."""
+PULL = 4.0
+"""How hard one use of a word pulls each of its synonyms. One use of a token holds it by 1."""
+LEAST_PULL = 2.0
+"""A word that the training texts lack pulls too, since other texts will have it."""
+ROUNDS = 3
+"""A word that has moved draws its own synonyms along, through so many links."""
+MOST_SHARE = 0.5
+_TEXTS_AT_ONCE = 4096
 
 
 def level_synonyms(
-    victim: TransformerVictim, texts: Sequence[Columns], spaces: Iterable[Space]
+    victim: TransformerVictim, texts: Sequence[Columns], dictionary: Dictionary
 ) -> None:
-    """Edits the model in place, for the training texts and their spaces."""
-    rows = victim.tokenizer([model_input(columns) for columns in texts])
-    directions, share = sensitive_directions(victim, rows[:: len(rows) // _SAMPLED_TEXTS + 1])
-    if share < LEAST_SHARE or not (swaps := count_swaps(victim.tokenizer, spaces)):
-        return
+    """Edits the model in place. Only words that are one token take part."""
     table = victim.model.get_input_embeddings().weight
-    uses = np.bincount(list(chain.from_iterable(row.ids for row in rows)), minlength=len(table))
-    # Under a caller's autocast, the products would be rounded to half precision.
-    with torch.no_grad(), torch.autocast(table.device.type, enabled=False):
-        before = (table.float() @ directions).cpu().double().numpy()
-        moves = torch.from_numpy(levelled(before, uses, swaps) - before).to(directions)
-        table += (moves @ directions.T).to(table.dtype)
+    if not (pairs := _token_pairs(victim, dictionary)):
+        return
+    uses = np.zeros(len(table))
+    for chunk in chunked(map(model_input, texts), _TEXTS_AT_ONCE):
+        ids = list(chain.from_iterable(row.ids for row in victim.tokenizer(chunk)))
+        uses += np.bincount(ids, minlength=len(table))
+    tokens, places = np.unique(pairs, return_inverse=True)
+    before = table.detach()[tokens].float().cpu().numpy()
+    after = levelled(before, uses[tokens], places.reshape(-1, 2))
+    with torch.no_grad():
+        table[tokens] = torch.from_numpy(after).to(table)
 
 
-def count_swaps(tokenizer: Tokenizer, spaces: Iterable[Space]) -> Counter[tuple[Word, Word]]:
-    """Counts how often each word is offered each replacement."""
-    swaps = Counter[tuple[Word, Word]]()
-    for space in spaces:
-        text = space.columns[space.column]
-        for start, _, word, synonyms in space.positions:
-            # A BPE tokenizer has other tokens for a word that follows a space.
-            gap = " " if text[start - 1 : start] == " " else ""
-            original, *others = (
-                tuple(tokenizer.chunk_ids(gap + spelling)) for spelling in (word, *synonyms)
-            )
-            swaps.update((original, other) for other in others if original and other)
-    return swaps
+def _token_pairs(victim: TransformerVictim, dictionary: Dictionary) -> list[tuple[int, int]]:
+    """Returns the token of each word with that of each of its synonyms."""
+    tokenizer, words = victim.tokenizer.source, sorted({*dictionary, *chain(*dictionary.values())})
+    # A BPE tokenizer has other tokens for a word that follows a space, as most words do.
+    spelled = tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids
+    tokens = {
+        word: ids[0]
+        for word, ids in zip(words, spelled, strict=True)
+        if len(ids) == 1 and ids[0] != tokenizer.unk_token_id
+    }
+    listed = ((word, synonym) for word in dictionary for synonym in dictionary[word])
+    return [(tokens[word], tokens[new]) for word, new in listed if word in tokens and new in tokens]
 
 
-def sensitive_directions(
-    victim: TransformerVictim, rows: Sequence[Tokens]
-) -> tuple[torch.Tensor, float]:
-    """Returns the directions that the model reads most, as columns, and their share of the energy.
-
-    They are the principal axes of the gradient of the model's confidence at each token.
-    """
-    forward = victim.forward_pass()
-    width = victim.model.get_input_embeddings().weight.shape[1]
-    moments = torch.zeros(width, width, dtype=torch.float64)
-    for row in rows:
-        batch = forward.batch([row], len(row.ids))
-        ids = torch.from_numpy(batch["input_ids"]).to(forward.device)
-        with torch.enable_grad(), without_cudnn_attention(), tapped(forward.copy.model) as lookups:
-            logits = forward.logits(batch).float()
-            confidence = lead(logits, int(logits.argmax())).sum()
-            gradient = token_gradients(confidence, lookups, ids)[0].cpu().double()
-        # Every text counts the same, and one with no finite gradient not at all.
-        gradient = (gradient / gradient.norm()).nan_to_num()
-        moments += gradient.T @ gradient
-    energies, axes = torch.linalg.eigh(moments)
-    share = (energies[-DIRECTIONS:].sum() / energies.sum()).nan_to_num()
-    return axes[:, -DIRECTIONS:].float().to(forward.device), float(share)
-
-
-def levelled(
-    values: np.ndarray, uses: np.ndarray, swaps: Mapping[tuple[Word, Word], int]
-) -> np.ndarray:
-    """Returns, for each column of `values`, which has a row for each token, the x that minimises
-
-        sum over swaps  of PULL * count * (x[word] - x[replacement])^2
-      + sum over tokens of (1 + uses) * (x - value)^2 + DAMPING * (x - average value)^2.
-
-    A word's x is the mean of its tokens'.
-    """
-    words, replacements = (_means(side, len(values)) for side in zip(*swaps, strict=True))
-    gaps, counts = words - replacements, np.array(list(swaps.values()), dtype=float)
-    holds = 1.0 + uses
-    system = PULL * gaps.T @ sparse.diags_array(counts) @ gaps + sparse.diags_array(holds + DAMPING)
-    average = np.average(values, axis=0, weights=holds)
-    targets = holds[:, None] * values + DAMPING * average
-    scaling = sparse.diags_array(1 / system.diagonal())
-    return np.column_stack(
-        [
-            cg(system, target, start, rtol=1e-8, M=scaling)[0]
-            for target, start in zip(targets.T, values.T, strict=True)
-        ]
-    )
-
-
-def _means(words: Sequence[Word], vocabulary: int) -> sparse.csr_array:
-    """Returns the matrix that takes the tokens' values to these words'."""
-    sizes = np.array([len(word) for word in words])
-    places = np.repeat(np.arange(len(words)), sizes), list(chain.from_iterable(words))
-    return sparse.csr_array((np.repeat(1 / sizes, sizes), places), (len(words), vocabulary))
+def levelled(vectors: np.ndarray, uses: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Returns the moved vectors, each as long as it was. A pair is a word's row and a synonym's."""
+    words, synonyms = pairs.T
+    shape = len(vectors), len(vectors)
+    pulls = sparse.csr_array((PULL * uses[words] + LEAST_PULL, (synonyms, words)), shape)
+    holds, pulled = 1 + uses[:, None], pulls.sum(axis=1)[:, None]
+    means = vectors
+    for _ in range(ROUNDS):
+        means = (holds * vectors + pulls @ means) / (holds + pulled)
+    share = pulled / (holds + pulled)
+    moved = vectors + (means - vectors) * MOST_SHARE / share.clip(MOST_SHARE)
+    lengths, new_lengths = (np.linalg.norm(x, axis=1, keepdims=True) for x in (vectors, moved))
+    return np.asarray(moved * lengths / new_lengths.clip(1e-12))

@@ -5,20 +5,37 @@ with no discount, so whatever the model learns to flag here is flagged behind th
 """
 
 import random
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from cachetools import LRUCache
+from torch import Tensor
 
 from textattack_bff.defences.defence import Defence, columns_of
+from textattack_bff.goals.base import Goal
 from textattack_bff.search.graph import GradientQuery
-from textattack_bff.space.space import EditKind, ModelInput, Position, Site, Space, model_input
-from textattack_bff.training.methods.trainable_edits import QUICK_OPTIONS, TrainableEdits, sampled
+from textattack_bff.space.space import (
+    ROOT,
+    EditKind,
+    ModelInput,
+    Position,
+    Site,
+    Space,
+    model_input,
+)
+from textattack_bff.training.methods.trainable_edits import TrainableEdits
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.parts import Gradients
 
 _KEPT_CHARACTERS = 30_000_000
+_MARKS = string.punctuation + " "
+_LISTED, _MOST_READ, _ENOUGH = 192, 96, 6
+"""Of a word's first options, so many at most are read, to find so many that get through."""
+_CONTEXT = 3
+"""The words on each side with which an edit is read."""
 
 
 class BehindShield(Victim, Gradients):
@@ -26,7 +43,7 @@ class BehindShield(Victim, Gradients):
 
     def __init__(self, bare: Victim, defence: Defence) -> None:
         super().__init__(bare.name)
-        self.bare, self._defence = bare, defence
+        self.bare, self.defence = bare, defence
         self._known: LRUCache[ModelInput, tuple[ModelInput, ...]]
         self._known = LRUCache(_KEPT_CHARACTERS, lambda readings: 200 + len(repr(readings)))
 
@@ -34,36 +51,15 @@ class BehindShield(Victim, Gradients):
         """Returns the text as the shield hands it to the model."""
         return self._readings(text)[0]
 
-    def getting_through(self, space: Space, rng: random.Random) -> Space:
-        """Returns a narrow space without the edits that the shield undoes in a word by itself.
-
-        Words recur, so this costs far less than to read each edit in its text.
-        """
-        text = space.columns[space.column]
-        edits = [at for at in space.positions if at.kind is not EditKind.ADDITION]
-        # Windows take the padding off again, and leave the model with the edited sentence.
-        positions = edits if edits and self._defence.reads_windows else space.positions
-        screened = (at._replace(replacements=self._kept(text, at, rng)) for at in positions)
-        return replace(space, positions=tuple(at for at in screened if at.replacements))
-
-    def _kept(self, text: str, position: Position, rng: random.Random) -> tuple[str, ...]:
-        options, before, after = position.replacements, "", ""
-        if position.kind is EditKind.ADDITION:
-            return tuple(options)
-        if position.word.isspace():
-            # A join is read with its two words, which seldom recur, so only one is tried.
-            options = [rng.choice(options)]
-            before = text[: position.start].rpartition(" ")[2]
-            after = text[position.end :].partition(" ")[0]
-        original = self.handed(before + position.word + after)
-        readings = {option: self._readings(before + option + after) for option in options}
-        misread = {found[0]: option for option, found in readings.items() if original not in found}
-        return tuple(misread.values())
+    def undoes(self, edited: str, original: str) -> bool:
+        """Returns whether the edited text is read as the original, but for marks at its ends."""
+        readings = {str(reading).strip(_MARKS) for reading in self._readings(edited)}
+        return str(self.handed(original)).strip(_MARKS) in readings
 
     def _readings(self, text: ModelInput) -> tuple[ModelInput, ...]:
         if (readings := self._known.get(text)) is None:
             # Past a cap the shield reads nothing, and the text is learned as it is.
-            readings = self._known[text] = self._defence.readings(text) or (text,)
+            readings = self._known[text] = self.defence.readings(text) or (text,)
         return readings
 
     def _logits(self, inputs: Sequence[ModelInput]) -> np.ndarray:
@@ -91,15 +87,58 @@ class BehindShield(Victim, Gradients):
 
 
 class ShieldedEdits(TrainableEdits):
-    """Chooses among the edits that get through a shield."""
+    """Chooses among the edits that get through a shield.
 
-    def __init__(self, shield: BehindShield, space_name: str) -> None:
+    Few do, and each takes a millisecond to read. So they are sought only in the words that the
+    model leans on, which are the ones that an attacker would work on.
+    """
+
+    def __init__(self, shield: BehindShield, goal: Goal, space_name: str) -> None:
         super().__init__(shield.bare, space_name)
-        self._shield = shield
+        self._shield, self._goal = shield, goal
 
     def to_search(self, space: Space, rng: random.Random, budget: int = 0) -> Space:
-        drawn = sampled(space, QUICK_OPTIONS, rng) if space.is_wide else space
-        return self._shield.getting_through(super().to_search(drawn, rng), rng)
+        drawn, text = super().to_search(space, rng, budget), space.columns[space.column]
+        edits = [at for at in drawn.positions if at.word.strip()]
+        positions = [at for at in drawn.positions if at.kind is EditKind.ADDITION]
+        if edits and self._shield.defence.reads_windows:
+            # Windows take the padding off again, and leave the model with the edited sentence.
+            positions = []
+        whole = {at.start: at for at in space.positions if at.word and space.is_wide}
+        wanted = min(drawn.max_swaps, drawn.caps.edits) + 1
+        for position in self._by_weight(drawn, edits)[: int(wanted)]:
+            if options := self._getting_through(text, whole.get(position.start, position), rng):
+                positions.append(position._replace(replacements=options))
+        return replace(drawn, positions=tuple(sorted(positions, key=lambda at: at[:2])))
+
+    def _by_weight(self, space: Space, positions: list[Position]) -> list[Position]:
+        """Puts first the positions whose edits, left as they are, would move the model the most."""
+        if len(positions) < 3:
+            return positions
+
+        def margin(logits: Tensor) -> Tensor:
+            return self._goal.margins(logits, int(self._goal.decisions(logits)))
+
+        columns, sites = replace(space, positions=tuple(positions)).locate(ROOT)
+        (effects,) = self._victim.answers([GradientQuery(columns, sites, margin, blend=0.5)])
+        ends = np.cumsum([len(position.replacements) for position in positions])
+        weights = [-abs(part.mean()) for part in np.split(effects, ends[:-1])]
+        return [positions[at] for at in np.argsort(weights, kind="stable")]
+
+    def _getting_through(
+        self, text: str, position: Position, rng: random.Random
+    ) -> tuple[str, ...]:
+        """Reads each option by itself first, since words recur and their readings are kept."""
+        start, end, word, options = position
+        before = " ".join(text[:start].rsplit(" ", _CONTEXT + 1)[-_CONTEXT - 1 :])
+        after = " ".join(text[end:].split(" ", _CONTEXT + 1)[: _CONTEXT + 1])
+        listed, undoes = list(islice(options, _LISTED)), self._shield.undoes
+        misread = (
+            option
+            for option in rng.sample(listed, min(len(listed), _MOST_READ))
+            if not (undoes(option, word) or undoes(before + option + after, before + word + after))
+        )
+        return tuple(islice(misread, _ENOUGH))
 
     def is_read(
         self, original: Mapping[str, str], edited: Mapping[str, str], is_padded: bool

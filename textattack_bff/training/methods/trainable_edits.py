@@ -20,7 +20,7 @@ from textattack_bff.victim.huggingface.classifier import TransformerVictim
 _LEAST_OPTIONS = 12
 _QUERIES_AN_OPTION = 32
 """A larger budget gets more options at each position, while it can still try many positions."""
-QUICK_OPTIONS = 32
+_QUICK_OPTIONS = 32
 """A word's first so many options are had without listing its hundreds."""
 _LEAST_READ = 0.9
 """A style teaches something only if this share of the text's letters still reaches the model."""
@@ -79,7 +79,7 @@ class TrainableEdits:
         Each `rng` draws other options from a wide space.
         """
         if space.is_wide:
-            space = sampled(space, max(_LEAST_OPTIONS, budget // _QUERIES_AN_OPTION), rng)
+            space = _sampled(space, max(_LEAST_OPTIONS, budget // _QUERIES_AN_OPTION), rng)
         if self._name == "restyled" and space.positions:
             (whole,) = space.positions
             styles = [
@@ -120,14 +120,14 @@ class TrainableEdits:
         return len(_LETTER.findall(read))
 
 
-def sampled(space: Space, options_each: int, rng: random.Random) -> Space:
+def _sampled(space: Space, options_each: int, rng: random.Random) -> Space:
     """Draws a few options at each position. One word a step draws from all of its own."""
     listed_whole = rng.randrange(len(space.positions) or 1)
 
     def drawn(index: int, position: Position) -> Position:
         options = position.replacements
         if position.kind is not EditKind.ADDITION and index != listed_whole:
-            options = options[:QUICK_OPTIONS]
+            options = options[:_QUICK_OPTIONS]
         chosen = rng.sample(options, min(options_each, len(options)))
         return position._replace(replacements=tuple(chosen))
 
