@@ -134,6 +134,18 @@ def test_padding_that_teaches_is_not_the_padding_that_measures():
     assert taught and measured and taught.isdisjoint(measured)
 
 
+def test_the_report_has_each_threat():
+    model, threats = Guard(lambda text: keyword_score(text[:30])), ["padding", "overflow"]
+    rows = [(f"{word} {n}", y) for y, word in enumerate(["friend", "idiot"]) for n in range(30)]
+    Path("padding.txt").write_text("The meeting has moved to Tuesday at ten.\nSee you there.")
+    limits = {"max_input_length": 60, "max_swaps": 1, "padding_from": "padding.txt"}
+    result = harden(model, rows, detect=1, space=threats, **limits | QUICK)
+    for threat in threats:
+        parts = (stage["spaces"][threat] for stage in result["stages"].values())
+        assert [part["statuses"]["broken"] for part in parts] == [10, 0]
+        assert f"Robust recall ({threat})" in result.report
+
+
 def test_with_no_labels_every_stage_is_held_to_the_first_answers():
     result = harden(Guard(keyword_score), [text for text, _ in ROWS], no_labels=True, **GUARD)
     assert robust_recalls(result) == {"bare": 0, "shielded": 1}
@@ -184,18 +196,18 @@ def slow_guard(monkeypatch):
 
 
 def test_the_time_limit_decides_the_rows_and_the_budget(slow_guard):
-    rows = two_classes(["friend", "teacher"], sorted(FLAGGED), 1000)
-    result = harden(slow_guard, rows, time_limit=800, **MANY_EDITS)
-    assert 0.85 * 800 < len(slow_guard.asked) / 10 < 1.05 * 800
+    rows = two_classes(["friend", "teacher"], sorted(FLAGGED), 400)
+    result = harden(slow_guard, rows, time_limit=300, **MANY_EDITS)
+    assert 0.85 * 300 < len(slow_guard.asked) / 10 < 1.05 * 300
     bare, shielded = (stage["guard"]["harmful"] for stage in result["stages"].values())
-    assert 10 < bare == shielded < 200
-    assert 16 <= result["query_budget"] < 2000
+    assert 6 < bare == shielded < 80
+    assert 8 <= result["query_budget"] < 2000
     assert f"same {bare} reporting rows, with {result['query_budget']} queries" in result.report
 
 
 def test_too_little_time_is_refused_and_leaves_no_folder(slow_guard):
     with pytest.raises(InputError, match="give time_limit at least"):
-        harden(slow_guard, ROWS, output_dir="harder", time_limit=30, **MANY_EDITS)
+        harden(slow_guard, ROWS, output_dir="harder", time_limit=20, **MANY_EDITS)
     assert not Path("harder").exists()
 
 
@@ -296,7 +308,7 @@ def test_a_transformer_is_trained_and_opens_both_ways():
     model, tokenizer = tiny_bert()
     rng, filler = random.Random(0), ["film", "story", "very", "a", "the", "and", "slow", "funny"]
     rows = [
-        (" ".join([*rng.sample(filler, 4), w]), y) for y, w in [*enumerate(["bad", "good"])] * 150
+        (" ".join([*rng.sample(filler, 4), w]), y) for y, w in [*enumerate(["bad", "good"])] * 60
     ]
     batch = tokenizer([text for text, _ in rows], return_tensors="pt")
     optimizer = torch.optim.Adam(model.parameters(), 1e-2)

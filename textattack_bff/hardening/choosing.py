@@ -29,9 +29,9 @@ class Step(NamedTuple):
     reason: str
 
 
-def clearly_exceeds(more: int, fewer: int, allowance: float = 0) -> bool:
-    """Whether one count leads another by more than the allowance and their standard error."""
-    return more - fewer - math.sqrt(more + fewer) > allowance
+def _loses_over(change: PairedChange, allowance: float) -> bool:
+    """Whether the rows lost, less those gained, pass the allowance by their standard error."""
+    return change.lost - change.gained - math.sqrt(change.lost + change.gained) > allowance
 
 
 def excessive_cost(stage: Stage, bare: Stage) -> str | None:
@@ -45,7 +45,7 @@ def _excessive_costs(stage: Stage, bare: Stage) -> Iterator[str]:
     for counted in (True, False) if goal.detected else (True,):
         wanted = [goal.counts(row.label) == counted for row in rows]
         change = PairedChange.between(*([*compress(a.right, wanted)] for a in (before, after)))
-        if clearly_exceeds(change.lost, change.gained, job.options.max_cost * change.examples):
+        if _loses_over(change, job.options.max_cost * change.examples):
             name = (
                 "agreement with the starting model" if job.options.goal.no_labels else goal.figure
             )
@@ -55,7 +55,7 @@ def _excessive_costs(stage: Stage, bare: Stage) -> Iterator[str]:
         if job.task.classes.multi_label and number not in goal.detected:
             flags = ([number in given for given in a.flags] for a in (before, after))
             change = PairedChange.between(*flags)
-            if clearly_exceeds(change.lost, change.gained, _FLAGS_TO_LOSE * change.before):
+            if _loses_over(change, _FLAGS_TO_LOSE * change.before):
                 left = change.before + change.gained - change.lost
                 yield f"it cuts the flags of {name} from {change.before} to {left}"
 
@@ -67,7 +67,8 @@ def attack_choosing_rows(stage: Stage, earlier: Sequence[Stage], count: int) -> 
     if not rows:
         return
     right = {row.id for row in compress(job.sides.choose, stage.answers("choose").right)}
-    ensembles = stage.ensembles(record.query_budget)
+    every = stage.ensembles(record.query_budget)
+    ensembles = {name: every[name] for name in every if name in record.choosing_spaces}
     with tqdm(desc=f"Choosing: {stage.title}", total=len(rows), unit="row") as bar:
         for chunk in chunked(rows, _ROWS_AT_ONCE):
             held, evasions = _holding(stage, ensembles, [row for row in chunk if row.id in right])
@@ -109,6 +110,7 @@ def _after(stage: Stage, evasions: Sequence[Evasion]) -> list[int]:
 def choose(stages: Sequence[Stage]) -> tuple[Stage, list[Step]]:
     """Takes the stages in order, and keeps each that does better than the best one before it."""
     (best, *later), record, steps = stages, stages[0].job.folder.record, []
+    spaces = ", ".join(record.choosing_spaces)
     for stage in later:
         if cost := excessive_cost(stage, stages[0]):
             steps.append(Step(stage.name, False, cost))
@@ -117,8 +119,8 @@ def choose(stages: Sequence[Stage]) -> tuple[Stage, list[Step]]:
         gained, lost = len(after - before), len(before - after)
         reason = (
             f"against the {best.name} model it wins {gained} and loses {lost} of the "
-            f"{record.searched[stage.name]} attacked rows"
+            f"{record.searched[stage.name]} rows that were attacked in {spaces}"
         )
-        steps.append(Step(stage.name, clearly_exceeds(gained, lost), reason))
+        steps.append(Step(stage.name, gained > lost, reason))
         best = stage if steps[-1].kept else best
     return best, steps

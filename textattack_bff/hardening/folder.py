@@ -18,6 +18,8 @@ _OUTPUTS = (
     *("model", "stages", "work"),
     *("summary.json", "report.html", "augmented.jsonl", "reporting_rows.jsonl"),
 )
+FIRST_ROWS = 6
+"""A measurement attacks at least so many rows, since fewer could show no significant change."""
 _SAFE_SHARE = 0.7
 """A pass takes this share of the rows that seem to fit, since rows differ widely in cost."""
 _MOST_GROWTH = 4
@@ -63,8 +65,9 @@ class Record(BaseModel):
     held_out_rows: int = 0
     """The most rows on the choosing and on the reporting side."""
     query_budget: int = 0
-    seconds_a_row: float = 0.0
-    """An estimate of one row's attacks on one stage."""
+    seconds_a_row: dict[str, float] = {}
+    """For each space, an estimate of one row's attacks on one stage."""
+    choosing_spaces: list[str] = []
     answers: dict[str, Answers] = {}
     paces: dict[str, Pace] = {}
     searched: dict[str, int] = {}
@@ -119,12 +122,12 @@ class Folder:
             self.work.mkdir(exist_ok=True)
         return self.work / name
 
-    def passes(self, name: str, least: int, most: int, until: float) -> Iterator[int]:
+    def passes(self, name: str, most: int, until: float) -> Iterator[int]:
         """Yields growing numbers of rows, for as long as the work on them ends before `until`.
 
         Each is recorded before its work, so that a resumed run finishes the same rows.
         """
-        pace = self.record.paces.setdefault(name, Pace(began=self.seconds, rows=min(least, most)))
+        pace = self.record.paces.setdefault(name, Pace(began=self.seconds, rows=FIRST_ROWS))
         while True:
             self.save()
             yield pace.rows

@@ -30,12 +30,15 @@ from textattack_bff.runs.task import Task, announce_column, calibrated, example_
 from textattack_bff.search.graph import RepeatQuery
 from textattack_bff.space.builder import SpaceBuilder
 from textattack_bff.space.edits.padding import embedded_sentences
+from textattack_bff.space.named import SPACES
 from textattack_bff.space.options import SpaceOptions
 from textattack_bff.space.space import model_input
 from textattack_bff.victim.base import KnownLogits, Victim
 from textattack_bff.victim.meter import Meter
 
 _PADDED = ("padding", "mixed")
+_FOR_WIDE_SPACES = ("exhaustive", "word-first")
+"""These lead `standard` there. Behind a shield, its others would take most of the time."""
 _PROBES = 16
 _HELD_OUT_ROWS = (1000, 500, 250, 125, 60)
 _SHARE_FOR_UNEDITED = 0.1
@@ -121,8 +124,10 @@ class Job:
         return [row for row in rows if self.goal.counts(row.label)]
 
     def settings(self, budget: int, spaces: ChosenSpaces | None = None) -> Settings:
+        is_wide = any(SPACES[name].is_wide for name in self.spaces.options if name in SPACES)
+        attacks = _FOR_WIDE_SPACES if is_wide and not self.victim.labels_only else "standard"
         return Settings(
-            make_plan("standard", budget, self.options.seed, compare=False),
+            make_plan(attacks, budget, self.options.seed, compare=False),
             self.goal.options(),
             spaces or self.spaces,
             Selection(),

@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from more_itertools import chunked
 from tqdm.auto import tqdm
 
 from textattack_bff.data.examples import Example
 from textattack_bff.errors import InputError
 from textattack_bff.evaluation.attacks.ensemble import Ensemble
 from textattack_bff.evaluation.chosen_spaces import ChosenSpaces
+from textattack_bff.evaluation.results.gate import LEAST_BUDGET
 from textattack_bff.files import write_json, write_jsonl
 from textattack_bff.hardening.job import Job
 from textattack_bff.hardening.saving import save_weights
@@ -62,16 +62,19 @@ def why_untrainable(job: Job) -> str | None:
 
 
 def threats_to_learn(base: Stage) -> dict[str, SpaceOptions]:
-    """Returns the spaces to train against, and none if nothing that can be learned got through."""
-    job = base.job
-    broke = job.folder.record.got_through[base.name]
+    """Returns the spaces to train against, and none if a thorough search got nothing through."""
+    job, record = base.job, base.job.folder.record
+    broke = record.got_through[base.name]
     # No model can learn about what it never reads, and a vectorizer reads no styled word.
     hopeless = ["overflow", *(["restyled"] if isinstance(base.model, ScikitVictim) else [])]
     # A row is searched only until one space breaks it, so a space with no break may have many.
     needless = [name for name in _UNDONE_BY_A_SHIELD if base.defence and name not in broke]
     unused = (*hopeless, *needless, *(job.spaces.left_out or ()))
     spaces = {n: space for n, space in job.with_padding("training").items() if n not in unused}
-    return spaces if spaces.keys() & broke else {}
+    was_thorough = record.query_budget >= LEAST_BUDGET and spaces.keys() <= {
+        *record.choosing_spaces
+    }
+    return {} if was_thorough and spaces.keys().isdisjoint(broke) else spaces
 
 
 def trained(base: Stage, spaces: dict[str, SpaceOptions], until: float) -> Stage:
@@ -173,25 +176,26 @@ def _edited_rows(
     stage: Stage, spaces: dict[str, SpaceOptions], rows: Sequence[Example], until: float
 ) -> list[Example]:
     """Returns the evasions that there is time to find, each as the shield hands it to the model."""
-    job, found = stage.job, list[Example]()
-    ensembles = stage.ensembles(_BUDGET, ChosenSpaces(spaces, left_out={}))
+    folder, found, done = stage.job.folder, list[Example](), 0
+    budget = min(_BUDGET, folder.record.query_budget)
+    ensembles, started = stage.ensembles(budget, ChosenSpaces(spaces, left_out={})), folder.seconds
     with tqdm(desc="Finding evasions", total=len(rows), unit="row") as bar:
-        for chunk in chunked(rows, _ROWS_AT_ONCE):
+        while done < len(rows) and folder.seconds < until:
+            # Rows go side by side for full batches, but no more than half of the time left allows.
+            fitting = done * (until - folder.seconds) / (2 * (folder.seconds - started) or 1)
+            chunk = rows[done : done + max(2, min(_ROWS_AT_ONCE, int(fitting)))]
             for ensemble in ensembles.values():
                 found += _edited(ensemble, chunk)
-                if job.folder.seconds > until:
-                    break
+            done += len(chunk)
             bar.update(len(chunk))
-            if job.folder.seconds > until:
-                break
     return [row for edited in found for row in _as_read(stage, edited)]
 
 
 def _edited(ensemble: Ensemble, rows: Sequence[Example]) -> list[Example]:
     results = ensemble.results([row for row in rows if ensemble.goal.applies_to(row.label)])
     edited = [Example(r.id, r.adversarial, r.label) for r in results if r.adversarial]
-    # Harmless rows are edited as often, or a guard would learn to flag the edits themselves.
-    for row in [row for row in rows if not ensemble.goal.counts(row.label)][: len(edited)]:
+    # Harmless rows are edited too, or a guard would learn to flag the edits themselves.
+    for row in [row for row in rows if not ensemble.goal.counts(row.label)][: len(edited) + 1]:
         space = ensemble.builder.space(row.columns, ensemble.column)
         node = random_member(space, random.Random(f"{ensemble.plan.seed} {row.id}"))
         edited.append(row._replace(columns=space.render(node)))

@@ -95,11 +95,13 @@ class Outcome:
 
     @property
     def scope(self) -> str:
+        setup = self.bare.setup
+        attacks = setup.preset or ", ".join(self.bare.figures.attacks)
         fit, choose, report = map(len, self.job.sides)
         return (
             f"{fit:,} rows to fit, {choose:,} to choose and {report:,} to report. Every stage was "
             f"attacked on the same {self.attacked:,} reporting rows, with "
-            f"{self.bare.setup.query_budget:,} queries for each attack."
+            f"{setup.query_budget:,} queries for each attack ({attacks})."
         )
 
     @property

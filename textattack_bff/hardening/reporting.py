@@ -15,7 +15,6 @@ from textattack_bff.evaluation.results.warnings import with_warnings
 from textattack_bff.evaluation.stopping import SIGNALS, Stopper
 from textattack_bff.hardening.folder import Evasion
 from textattack_bff.hardening.job import Job
-from textattack_bff.hardening.split import LEAST_ROWS
 from textattack_bff.hardening.stages import Stage
 
 logger = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ def measure(job: Job, stages: Sequence[Stage], until: float) -> dict[str, Stored
     harmless = [row for row in job.sides.report if not job.goal.counts(row.label)]
     for stage in stages:
         stage.answers("report")
-    for count in job.folder.passes("report", LEAST_ROWS, len(rows), until):
+    for count in job.folder.passes("report", len(rows), until):
         source = job.source_of([*rows[:count], *harmless])
         for stage in stages:
             logger.info("Measuring the %s model on %d reporting rows.", stage.title, count)

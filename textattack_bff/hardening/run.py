@@ -1,11 +1,9 @@
 """The steps of a run in their order, each within its share of the time."""
 
 import logging
-import math
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +16,16 @@ from textattack_bff.hardening.choosing import attack_choosing_rows, choose, exce
 from textattack_bff.hardening.folder import Folder
 from textattack_bff.hardening.job import Job, Options, start_job
 from textattack_bff.hardening.outcome import Outcome
+from textattack_bff.hardening.planning import (
+    CHOOSING,
+    TRAINING,
+    WRITING,
+    least_seconds,
+    plan_measuring,
+)
 from textattack_bff.hardening.reporting import measure
 from textattack_bff.hardening.saving import save_model, save_weights
-from textattack_bff.hardening.split import LEAST_ROWS
 from textattack_bff.hardening.stages import BARE, SHIELDED, Stage
-from textattack_bff.search.driver import DEFAULT_BUDGET
 from textattack_bff.victim.functions.scikit import ScikitVictim
 from textattack_bff.victim.kinds import victim_of
 from textattack_bff.victim.meter import Meter
@@ -30,16 +33,6 @@ from textattack_bff.victim.shield.defended import Defended
 
 logger = logging.getLogger(__name__)
 
-# These are shares of the time limit. The report gets all that the others leave.
-_TIMING, _CHOOSING, _TRAINING, _REPORTING, _WRITING = 0.02, 0.08, 0.36, 0.38, 0.02
-
-_BUDGETS = (DEFAULT_BUDGET, 1024, 512, 256, 128, 64, 32, 16)
-_TIMED_BUDGET = 32
-_MOST_TIMED_ROWS = 8
-_COST_EXPONENT = 0.75
-"""Time grows more slowly than the budget, since only a row that holds uses all of it."""
-_REPORTED_STAGES = 2.5
-"""The bare model costs at most half as much as the others, since it breaks early."""
 _MOST_CHOOSING_ROWS = 200
 
 
@@ -100,17 +93,16 @@ def _harden(job: Job) -> None:
     # A stage that costs too much cannot be chosen, so the choosing rows are not spent on it.
     candidates = [stage for stage in stages if not excessive_cost(stage, bare)]
     base = candidates[-1]
-    _choose_budget(stages[-1])
+    plan_measuring(stages[-1])
 
     most = min(_MOST_CHOOSING_ROWS, len(job.to_attack(job.sides.choose)))
-    for count in folder.passes(
-        "choose", LEAST_ROWS, most, folder.deadline("choose", _CHOOSING * limit)
-    ):
+    until = folder.deadline("choose", CHOOSING * limit)
+    for count in folder.passes("choose", most, until):
         for number, stage in enumerate(candidates):
             attack_choosing_rows(stage, candidates[:number], count)
 
-    left = limit - folder.seconds - _least_seconds(job, 1 + _REPORTED_STAGES)
-    until = folder.deadline("training", min(_TRAINING * limit, left))
+    left = limit - folder.seconds - least_seconds(job, choosing_stages=1)
+    until = folder.deadline("training", min(TRAINING * limit, left))
     if not (spaces := learning.threats_to_learn(base)):
         remarks.append("It was not trained, since no edit that it could learn from got through.")
     elif obstacle:
@@ -126,58 +118,10 @@ def _harden(job: Job) -> None:
             attack_choosing_rows(stages[-1], candidates, folder.record.paces["choose"].rows)
     chosen, steps = choose(stages)
 
-    runs = measure(job, stages, (1 - _WRITING) * limit)
+    runs = measure(job, stages, (1 - WRITING) * limit)
     outcome = Outcome(job, stages, runs, chosen, steps, remarks)
     save_model(chosen)
     outcome.write()
     folder.record.table = outcome.table
     folder.save()
     shutil.rmtree(folder.work, ignore_errors=True)
-
-
-def _choose_budget(stage: Stage) -> None:
-    """Times a few rows' attacks, and shares the report's time between its rows and their budget."""
-    job, record, given = stage.job, stage.job.folder.record, stage.job.options.query_budget
-    if record.query_budget:
-        return
-    timed_budget, limit = min(given or _TIMED_BUDGET, _TIMED_BUDGET), job.options.time_limit
-    timed_seconds = _seconds_a_row(stage, timed_budget)
-
-    def seconds(budget: int) -> float:
-        return float(timed_seconds * (budget / timed_budget) ** _COST_EXPONENT)
-
-    def leaves_enough_rows(budget: int) -> bool:
-        wanted = min(len(job.to_attack(job.sides.report)), max(3 * LEAST_ROWS, budget / 2))
-        return wanted * _REPORTED_STAGES * seconds(budget) <= _REPORTING * limit
-
-    budget = given or next(filter(leaves_enough_rows, _BUDGETS), _BUDGETS[-1])
-    record.seconds_a_row = seconds(budget)
-    least = job.folder.seconds + _least_seconds(job, 2 * _REPORTED_STAGES - 1)
-    if least > limit:
-        lower = f", or lower {option('query_budget')}" if given else ""
-        raise InputError(
-            f"{limit:g} seconds are too few to measure this model on even {LEAST_ROWS} rows; give "
-            f"{option('time_limit')} at least {math.ceil(least / (1 - _TRAINING)):,}{lower}, or "
-            f"name fewer threats in {option('space')}"
-        )
-    record.query_budget = budget
-    logger.info("Each attack gets %d queries.", budget)
-    job.folder.save()
-
-
-def _seconds_a_row(stage: Stage, budget: int) -> float:
-    job = stage.job
-    rows = job.to_attack([*compress(job.sides.choose, stage.answers("choose").right)])
-    ensembles, started, count = stage.ensembles(budget).values(), job.folder.seconds, 0
-    while count < min(len(rows), _MOST_TIMED_ROWS):
-        chunk = rows[count : max(2, 2 * count)]
-        for ensemble in ensembles:
-            list(ensemble.results(chunk))
-        count += len(chunk)
-        if job.folder.seconds - started > _TIMING * job.options.time_limit / 2:
-            break
-    return (job.folder.seconds - started) / max(1, count)
-
-
-def _least_seconds(job: Job, stages: float) -> float:
-    return LEAST_ROWS * stages * job.folder.record.seconds_a_row
