@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from guards import Guard, keyword_score, labelled
 from stand_in import StandIn
-from toys import plain_logits, read_jsonl, self_labelled, tiny_bert
+from toys import read_jsonl
 
 from textattack_bff import compare_runs, evaluate_robustness
 from textattack_bff.space.named import SPACES
@@ -55,7 +55,8 @@ def comparison():
 def test_a_guard_s_remedies_run_and_help(command, paste, capsys):
     command("robustness", *GUARD, "-q", 20, "--fail-under", 0, "--output-dir", "run")
     summary, printed = summary_in("run"), capsys.readouterr().out
-    shielding, limiting = summary["next_steps"]
+    hardening, shielding, limiting = summary["next_steps"]
+    assert hardening["threats"] == shielding["threats"]
     breaks = {name: part["statuses"]["broken"] for name, part in summary["spaces"].items()}
     assert set(shielding["threats"]) == {name for name in breaks if breaks[name]}
     assert breaks[summary["worst_threat"]] == max(breaks.values())
@@ -71,25 +72,23 @@ def test_a_guard_s_remedies_run_and_help(command, paste, capsys):
     assert found["spaces"]["overflow"]["won_back"] == breaks["overflow"] == 3
     assert found["runs"]["b"]["shield"] and not found["runs"]["a"]["shield"]
     assert any(note.startswith("B: Every text went through a shield") for note in found["notes"])
-    assert "Put a shield" not in str(summary_in("run-shielded")["next_steps"])
+    assert "put a shield" not in str(summary_in("run-shielded")["next_steps"])
 
 
-def test_synonyms_call_for_training_on_other_rows(command, paste, model_folder, synonyms):
-    rows = self_labelled(plain_logits(*tiny_bert()))
-    for name, part in {"measured": rows[:8], "train": rows[8:18], "eval": rows[18:]}.items():
-        pd.DataFrame(part, columns=["review", "y"]).to_csv(f"{name}.csv", index=False)
-    command(
-        *("robustness", "--model-from-huggingface", model_folder, "-q", 10, "--max-rate", 0.5),
-        *("--dataset-from-file", "measured.csv", "--text-columns", "review", "--label-column", "y"),
-        *("--space", synonyms, "--output-dir", "run"),
-    )
+def test_the_first_step_hardens_the_model_on_other_rows(command, paste):
+    Path("own.json").write_text('{"idiot": ["fool"], "moron": ["fool"]}')
+    rows = [(f"{word} {n}", y) for y, word in enumerate(["friend", "idiot"]) for n in range(30)]
+    pd.DataFrame(rows, columns=["text", "label"]).to_csv("train.csv", index=False)
+    flags = ["--space", "own.json", "-n", 8, "--normalize", "--fail-under", 0, "--compare"]
+    command("robustness", *GUARD, *flags, "--output-dir", "run")
     (step,) = summary_in("run")["next_steps"]
-    assert step["threats"] == ["custom"] and "measured.csv" not in step["commands"][0]
+    (line,) = step["commands"]
+    assert step["threats"] == ["custom"] and "rows.csv" not in line
     with pytest.raises(subprocess.CalledProcessError):
-        paste(step["commands"][0])
-    for line in step["commands"]:
-        paste(line, TRAIN_FILE="train.csv", EVAL_FILE="eval.csv")
-    assert comparison()["runs"]["b"]["model_name"] == "run-training/best_model"
+        paste(line)
+    paste(line, TRAIN_FILE="train.csv")
+    bare = summary_in("run-harder")["stages"]["bare"]
+    assert (bare["data"], bare["space"], bare["statuses"]["broken"]) == ("train.csv", "custom", 10)
 
 
 @pytest.mark.parametrize("name", ["-it's $(here) `x` *", "tw\no \u202eb\u0430d\x1b"])
@@ -103,7 +102,7 @@ def test_a_stopped_run_goes_on_whatever_its_names(command, paste, capsys, name):
         assert line in capsys.readouterr().out
         paste(line)
     assert summary["protect"] == ["a b", "c"]
-    measuring, comparing = summary["next_steps"][0]["commands"]
+    measuring, comparing = summary["next_steps"][1]["commands"]
     paste(measuring.replace("--max-queries 45", ""))
     paste(comparing)
     assert comparison()["examples"] == 4
@@ -115,7 +114,7 @@ def test_no_secret_is_repeated(command, paste, capsys):
         url = server.url.replace("//", "//me:secret-word@") + "?key=secret-query"
         model = ["--model-from-url", url, "--api", "vllm", "--extra-body", body, "--no-multi-label"]
         command("robustness", *model, *GUARD[2:], "--space", "typos", "--output-dir", "run")
-        (step,) = summary_in("run")["next_steps"]
+        _, step = summary_in("run")["next_steps"]
         assert "Set MODEL_URL" in step["advice"] and "Set EXTRA_BODY" in step["advice"]
         assert "--no-multi-label" in step["commands"][0]
         for line in step["commands"]:
@@ -156,7 +155,9 @@ def test_python_gets_the_keywords_that_change():
         "compare_runs": compare_runs,
         "evaluate_robustness": lambda _, **changes: evaluate_robustness(**call | changes),
     }
-    measuring, comparing = result["next_steps"][0]["commands"]
+    hardening, shielding = result["next_steps"]
+    assert hardening["commands"] == ["harder = harden(..., space=['typos'], detect=['1'])"]
+    measuring, comparing = shielding["commands"]
     exec(measuring, names)
     assert eval(comparing, names)["won_back"] > 0
 

@@ -8,7 +8,7 @@ from toys import ROOT_FOLDER
     ("name", "expected"),
     [
         ("compose_with_textattack", "SuccessfulAttackResult"),
-        ("measure_and_harden", "Comparison of two runs"),
+        ("measure_and_harden", "Hardening report"),
     ],
 )
 def test_notebook_runs(name, expected):

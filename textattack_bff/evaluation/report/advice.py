@@ -71,20 +71,24 @@ def _remedies(
 ) -> Iterator[NextStep]:
     answered = (*_RESPELLINGS, *(_ADDITIONS if summary.figures.guard else ()))
     shielded = [name for name in threats if name in answered and not summary.setup.shield]
+    # No training can teach a model about what it never reads.
+    if hardened := [name for name in threats if name in shielded or name != "overflow"]:
+        advice = (
+            "Harden the model. That fits a shield, trains against what still gets through, and "
+            f"keeps each step that helps. {commands.training_rows}"
+        )
+        yield NextStep(hardened, advice, [commands.harden()])
     if shielded:
         yield _shielding(summary, shielded, commands)
     if "overflow" in threats:
         yield _limiting_length(summary, examples, commands)
-    # No training can teach a model about what it never reads.
-    if left := [name for name in threats if name not in (*shielded, "overflow")]:
-        yield _training(summary, left, commands)
 
 
 def _shielding(summary: Summary, threats: list[str], commands: Commands) -> NextStep:
     windows = ", and reads a long text in parts" if summary.figures.guard else ""
     advice = (
-        f"Put a shield in front of the model. It cleans each text and repairs its spelling"
-        f"{windows}, with no training. Measure the shielded model, and compare."
+        "Or only put a shield in front of the model, which needs no further rows. It cleans each "
+        f"text and repairs its spelling{windows}. Measure the shielded model, and compare."
     )
     # A shield includes the normalizer.
     dropped = {"normalize": None} if summary.setup.normalize else {}
@@ -107,22 +111,6 @@ def _limiting_length(
         "Then measure with that limit."
     )
     return NextStep(["overflow"], advice, [commands.anew("limited", max_input_length=limit)])
-
-
-def _training(summary: Summary, threats: list[str], commands: Commands) -> NextStep:
-    lead = "This gets through the shield" if summary.setup.shield else "No shield stops this"
-    if not commands.can_train:
-        advice = (
-            f"{lead}, and only a Hugging Face classifier can be trained here. Train yours on "
-            "such edits of its training rows, never of the measured ones, and measure it again."
-        )
-        return NextStep(threats, advice, [])
-    advice = (
-        f"{lead}, so train the model on such edits, measure it, and compare. "
-        f"{commands.training_rows}"
-    )
-    steps = [*commands.train(threats, "trained"), commands.compare("trained")]
-    return NextStep(threats, advice, steps)
 
 
 def _after_no_break(summary: Summary, commands: Commands) -> Iterator[NextStep]:

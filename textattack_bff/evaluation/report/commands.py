@@ -3,24 +3,24 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from textattack_bff.errors import flag
 from textattack_bff.evaluation.chosen_spaces import FOR_A_CLASSIFIER, FOR_A_GUARD
 from textattack_bff.evaluation.results.summary import Summary
-from textattack_bff.goals.options import GoalOptions
 from textattack_bff.space.named import SPACES
-from textattack_bff.space.options import SpaceOptions, each_space
+from textattack_bff.space.options import each_space
 from textattack_bff.text.unseen import printable
 
 Arguments = dict[str, list[str]]
 """The values that follow each flag of a command, by the setting's name."""
 
 _GATES = ("fail_under", "max_false_positive_rate")
-_FOR_TRAINING = (
-    *("text_columns", "label_column", "label_names", "encoding"),
-    *(field.name for options in (GoalOptions, SpaceOptions) for field in fields(options)),
+_NOT_FOR_HARDENING = (
+    *(*_GATES, "attacks", "compare", "query_budget", "time_limit", "max_queries"),
+    *("normalize", "shield", "model_version", "dataset_from_huggingface", "dataset_by_model"),
+    *("dataset_split", "filter_by_labels", "num_examples", "num_examples_offset", "shuffle"),
 )
 
 
@@ -39,14 +39,7 @@ class ShellCommands:
     spaces: Sequence[str]
     """The spaces that a new run must name. The default ones stay unnamed, and may be left out."""
 
-    training_rows = (
-        "Set TRAIN_FILE to a file of training rows, and EVAL_FILE to one that picks the best "
-        "epoch. Both have the columns of the measured data, and none of its rows."
-    )
-
-    @property
-    def can_train(self) -> bool:
-        return "model_from_huggingface" in self.arguments and "prompt" not in self.arguments
+    training_rows = "Set TRAIN_FILE to a file of some hundreds of rows or more, with these columns."
 
     @property
     def before_running(self) -> list[str]:
@@ -74,20 +67,14 @@ class ShellCommands:
         """Returns the command that fails if less than this share of the rows holds."""
         return self.anew("gate", fail_under=share, output_dir=None)
 
-    def train(self, threats: Sequence[str], name: str) -> list[str]:
-        """Returns the commands that train the model, and measure it as the run `name`."""
-        folder = self._beside("training")
-        training = {
-            "attack": "online-fast",
-            "model": self.arguments["model_from_huggingface"],
+    def harden(self) -> str:
+        """Returns the command that hardens the model against this run's threats."""
+        settings = {
             "dataset_from_file": Variable("TRAIN_FILE"),
-            "eval_from_file": Variable("EVAL_FILE"),
-            **{key: values for key, values in self.arguments.items() if key in _FOR_TRAINING},
-            "space": self.as_given(threats),
-            "output_dir": folder,
+            "space": self.as_given(self.spaces) or None,
+            "output_dir": self._beside("harder"),
         }
-        measuring = self.anew(name, model_from_huggingface=f"{folder}/best_model")
-        return [_command(["train"], training), measuring]
+        return _command(["harden"], self.arguments | dict.fromkeys(_NOT_FOR_HARDENING) | settings)
 
     def as_given(self, spaces: Sequence[str]) -> list[str]:
         """Returns what `--space` takes for each: its name, or the file of the user's own."""
@@ -103,14 +90,11 @@ class ShellCommands:
 class PythonCalls:
     """The counterpart of `ShellCommands`. It gives only the keywords that change."""
 
-    can_train: bool
+    spaces: Sequence[str]
     detect: list[str] | None
 
-    training_rows = (
-        "AdversarialTrainer takes the arguments of a transformers.Trainer. Its training rows must "
-        "include none of the measured ones."
-    )
-    before_running = ("In evaluate_robustness, the dots are the other arguments of your call.",)
+    training_rows = "Give it the bare model, and some hundreds of rows or more."
+    before_running = ("The dots are the other arguments of your call.",)
 
     def in_place(self, **changes: object) -> str:
         return _call("result", "evaluate_robustness", changes)
@@ -124,13 +108,9 @@ class PythonCalls:
     def gate(self, share: float) -> str:
         return 'assert not compare_runs(result, evaluate_robustness(...))["worse_in"]'
 
-    def train(self, threats: Sequence[str], name: str) -> list[str]:
+    def harden(self) -> str:
         goal = {"detect": self.detect} if self.detect else {}
-        return [
-            _call("trainer", "AdversarialTrainer", {"space": self.as_given(threats), **goal}),
-            "trainer.train()",
-            self.anew(name, model=Variable("(trainer.model, trainer.processing_class)")),
-        ]
+        return _call("harder", "harden", {"space": self.as_given(self.spaces), **goal})
 
     def as_given(self, spaces: Sequence[str]) -> list[str]:
         return [name if name in SPACES else Variable("your_space") for name in spaces]
@@ -142,8 +122,7 @@ Commands = ShellCommands | PythonCalls
 def commands_for(summary: Summary) -> Commands:
     setup, guard = summary.setup, summary.figures.guard
     if setup.arguments is None:
-        # Only a local Hugging Face model has its tokenizer hashed.
-        return PythonCalls(setup.tokenizer is not None, guard.detect if guard else None)
+        return PythonCalls(list(summary.by_space), guard.detect if guard else None)
     # With no --space, a folder goes on in its own spaces, which a new folder would not know.
     usual = FOR_A_GUARD if guard else FOR_A_CLASSIFIER
     is_default = "space" not in setup.arguments and {*summary.by_space, *setup.left_out} == {*usual}
