@@ -6,6 +6,8 @@ import torch
 import transformers
 from toys import tiny_bert
 
+from textattack_bff.victim.base import Victim
+
 _SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 _OWN_SIZES = {
     "xlnet": {"d_inner": 16, "d_head": 8, "d_model": 16, "n_head": 2},
@@ -43,3 +45,13 @@ def one_by_one(model, tokenizer, texts):
     batches = (tokenizer([text], truncation=True, return_tensors="pt") for text in texts)
     with torch.no_grad():
         return torch.cat([model(**batch).logits for batch in batches]).numpy()
+
+
+class OnTheBoundary(Victim):
+    """Gives a text with "film" to class 1 when alone, and in any batch just barely to class 0."""
+
+    module = torch.nn.Linear(1, 1)
+
+    def _logits(self, inputs):
+        edge = 1e-6 if len(inputs) == 1 else -1e-6
+        return np.array([[0, 2 if "good" in t else edge if "film" in t else -2] for t in inputs])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-import torch
+from tiny_models import OnTheBoundary
 from toys import REVIEWS, WordWeights, self_labelled
 
 from textattack_bff.victim.base import Victim
@@ -66,16 +66,6 @@ def test_the_paper_s_searches_get_no_rough_logits(run):
     model = Rough(1)
     run(model, ROWS, space="typos", query_budget=20, attacks="paper")
     assert not model.asked_roughly
-
-
-class OnTheBoundary(Victim):
-    """Gives a text with "film" to class 1 when alone, and in any batch just barely to class 0."""
-
-    module = torch.nn.Linear(1, 1)
-
-    def _logits(self, inputs):
-        edge = 1e-6 if len(inputs) == 1 else -1e-6
-        return np.array([[0, 2 if "good" in t else edge if "film" in t else -2] for t in inputs])
 
 
 def test_a_text_within_rounding_of_the_boundary_is_judged_alone(run):

@@ -12,8 +12,14 @@ from tqdm.auto import tqdm
 from textattack_bff.data.examples import Example
 from textattack_bff.goals.base import Goal
 from textattack_bff.runs.processes import own_share, processes, refusing_together
-from textattack_bff.search.graph import AloneQuery, RepeatQuery, Verdict
-from textattack_bff.search.on_space import SpaceOracle, verdicts
+from textattack_bff.search.graph import RepeatQuery, Verdict
+from textattack_bff.search.interleave import run_alone
+from textattack_bff.search.on_space import (
+    SpaceOracle,
+    rounding_margin,
+    verdicts,
+    whatever_the_batch,
+)
 from textattack_bff.search.second_opinion import RETRIES
 from textattack_bff.space.builder import Columns, SpaceBuilder
 from textattack_bff.space.space import ModelInput, Space, model_input
@@ -60,12 +66,10 @@ def ask_originals(
     """Yields the model's verdict on each unchanged example, in order, asking `size` at once."""
     for chunk in chunked(examples, size):
         texts = [model_input(example.columns) for example in chunk]
-        rows, rounding = logits_with_retries(victim, texts), victim.tolerance
-        for example, text, logits in zip(chunk, texts, rows, strict=True):
-            (verdict,) = verdicts(goal, logits[None], example.label)
-            if victim.module is not None and abs(verdict.score) <= rounding:
-                (logits,) = victim.answers([AloneQuery(text)])
-                (verdict,) = verdicts(goal, logits[None], example.label)
+        rows, rounding = logits_with_retries(victim, texts), rounding_margin(victim)
+        for example, text, row in zip(chunk, texts, rows, strict=True):
+            settling = whatever_the_batch([text], row[None], goal, example.label, rounding)
+            (verdict,) = verdicts(goal, run_alone(settling, victim.answers), example.label)
             yield Attackable(example, verdict)
 
 

@@ -91,6 +91,23 @@ def verdicts(goal: Goal, logits: np.ndarray, label: int) -> list[Verdict]:
     ]
 
 
+def rounding_margin(model: ModelTraits, original_score: float = 0.0) -> float:
+    """Returns the margin within which its batch could decide a text, which is then asked alone.
+
+    No margin is within it for a model whose batches are not ours to choose.
+    """
+    return -1.0 if model.module is None else model.tolerance * max(1.0, abs(original_score))
+
+
+def whatever_the_batch(
+    texts: Sequence[ModelInput], logits: np.ndarray, goal: Goal, label: int, rounding: float
+) -> Asking[np.ndarray]:
+    """Returns the texts' logits, with those from a batch of their own where the margin is tiny."""
+    if near := np.flatnonzero(np.abs(goal.margins(logits, label)) <= rounding).tolist():
+        logits[near] = list((yield [AloneQuery(texts[at]) for at in near]))
+    return logits
+
+
 @dataclass
 class KnownAnswers:
     """What a model has said about one example's texts, under hashes of what it read.
@@ -192,7 +209,7 @@ class SpaceOracle:
         if numbers := range(len(known) + 1, end + 1):
             known += yield from self._ask([RepeatQuery(text, number) for number in numbers])
         again = [Verdict(*fields) for fields in known[start:end]]
-        return (yield from self._whatever_the_batch([text] * times, again))
+        return (yield from self._settled([text] * times, again))
 
     def _gains_from_rough_logits(self, budget: float) -> bool:
         return (
@@ -203,20 +220,19 @@ class SpaceOracle:
         )
 
     def _exact(self, texts: list[ModelInput]) -> Asking[list[Verdict]]:
-        return (yield from self._whatever_the_batch(texts, (yield from self._recalled(texts))))
+        return (yield from self._settled(texts, (yield from self._recalled(texts))))
 
-    def _whatever_the_batch(
-        self, texts: list[ModelInput], found: list[Verdict]
-    ) -> Asking[list[Verdict]]:
-        if self._model.module is None:
-            return found
-        rounding = self._rounding
+    def _settled(self, texts: list[ModelInput], found: list[Verdict]) -> Asking[list[Verdict]]:
+        """Does for verdicts what `whatever_the_batch` does for logits, and keeps the answers."""
         alone = partial(self._recalled, sort=AloneQuery)
-        return (yield from _mended(texts, found, lambda v: abs(v.score) <= rounding, alone))
+        return (yield from _mended(texts, found, self._is_on_boundary, alone))
+
+    def _is_on_boundary(self, verdict: Verdict) -> bool:
+        return abs(verdict.score) <= self._rounding
 
     @cached_property
     def _rounding(self) -> float:
-        return self._model.tolerance * max(1.0, abs(self._root.score))
+        return rounding_margin(self._model, self._root.score)
 
     def _recalled(self, texts: list[ModelInput], sort: _Sort = None) -> Asking[list[Verdict]]:
         """Returns the known verdicts of this sort, after asking for those that are not."""

@@ -199,17 +199,6 @@ class KnownLogits(dict[str, list[float]]):
             self.update(zip(chunk, ask([new[key] for key in chunk]).tolist(), strict=True))
         return np.array([self[key] for key in keys], dtype=np.float64)
 
-    def of(
-        self,
-        texts: Sequence[ModelInput],
-        ask: Callable[[list[ModelInput]], np.ndarray],
-        at_once: int | None,
-    ) -> "torch.Tensor":
-        """Returns `rows` as a tensor."""
-        import torch
-
-        return torch.from_numpy(self.rows(texts, ask, at_once))
-
 
 class VictimOptions(NamedTuple):
     """What `victim_of` passes to each kind of model."""

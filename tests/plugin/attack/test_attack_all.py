@@ -9,6 +9,7 @@ import textattack
 from stand_in import StandIn
 from textattack.constraints.pre_transformation import StopwordModification
 from textattack.search_methods import GreedySearch
+from tiny_models import OnTheBoundary
 from toys import REVIEWS, WordWeights, self_labelled, tiny_bert
 
 import textattack_bff as bff
@@ -126,3 +127,10 @@ def test_a_function_that_draws_at_random_gets_each_example_s_own_seed(space):
 
     attack = bff.BFFStrict.build(noisy, query_budget=9, seed=0, **space)
     assert_as_one_at_a_time(attack, self_labelled(WordWeights())[:6])
+
+
+def test_no_batch_decides_a_text_on_the_boundary():
+    goal = bff.UntargetedLogits(OnTheBoundary("edge"), query_budget=200)
+    attack = bff.WordSwapAttack(goal, [], bff.WordSwapTypos(max_swaps=1), bff.ExhaustiveSearch())
+    results = attack.attack_all([("a good film", 1), ("that film", 1)])
+    assert [result.stop_reason for result in results] == ["exhausted", "success"]

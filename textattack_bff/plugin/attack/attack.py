@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse, groupby
 from typing import Any, NamedTuple
 
@@ -36,8 +36,9 @@ from textattack_bff.plugin.logs.results import (
 )
 from textattack_bff.runs.scheduler import searches_at_once
 from textattack_bff.runs.untested import cause_of
-from textattack_bff.search.graph import Asking
+from textattack_bff.search.graph import AloneQuery, Asking
 from textattack_bff.search.interleave import interleave
+from textattack_bff.search.on_space import rounding_margin
 from textattack_bff.search.second_opinion import SecondOpinions
 from textattack_bff.space.candidates import Candidates, in_batches, judge_wholly
 from textattack_bff.space.options import CUSTOM
@@ -164,11 +165,16 @@ class WordSwapAttack(Attack):
 
     def _started(self, rows: Iterable[_Row], size: int) -> Iterator[_Started]:
         """Asks the model about the originals, `size` at once."""
+        victim = self.goal_function.victim
+        rounding = rounding_margin(victim)
         for chunk in chunked(rows, size):
-            texts = [text.tokenizer_input for text, _ in chunk]
-            answers = np.array([*self.goal_function.victim.answers(texts)])
+            answers = np.array([*victim.answers([text.tokenizer_input for text, _ in chunk])])
             for (text, label), logits in zip(chunk, answers, strict=True):
-                goal = self.goal_function.copy_for(text, _plain_value(label), logits)
+                goal_for = partial(self.goal_function.copy_for, text, _plain_value(label))
+                goal = goal_for(logits)
+                if abs(goal.goal.margins(logits[None], goal.ground_truth_output)[0]) <= rounding:
+                    (logits,) = victim.answers([AloneQuery(text.tokenizer_input)])
+                    goal = goal_for(logits)
                 original = goal.result_of(text, logits, check_skip=True)
                 is_skipped = original.goal_status == GoalFunctionResultStatus.SKIPPED
                 candidates = None if is_skipped else self.transformation.candidates_of(text)

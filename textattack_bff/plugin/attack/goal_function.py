@@ -386,10 +386,10 @@ class AskedTexts:
         at_once: int | None,
     ) -> torch.Tensor:
         known = len(self._logits)
-        logits = self._logits.of([text.tokenizer_input for text in texts], ask, at_once)
+        logits = self._logits.rows([text.tokenizer_input for text in texts], ask, at_once)
         all_repeats = len(self._logits) == known
         self._repeats_in_a_row = self._repeats_in_a_row + len(texts) if all_repeats else 0
-        return logits
+        return torch.from_numpy(logits)
 
 
 def class_number(classes: Classes, label: ClassName, text: AttackedText) -> int:

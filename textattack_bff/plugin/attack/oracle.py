@@ -4,7 +4,7 @@ import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from textattack_bff.search.graph import (
     Verdict,
 )
 from textattack_bff.search.interleave import run_alone
-from textattack_bff.search.on_space import TextGraph, verdicts
+from textattack_bff.search.on_space import TextGraph, rounding_margin, verdicts, whatever_the_batch
 from textattack_bff.space.space import ROOT, ModelInput, Node, model_input
 from textattack_bff.victim.base import Victim
 
@@ -134,12 +134,18 @@ class LogitOracle(GoalFunctionOracle):
 
     def _judged(self, texts: list[ModelInput]) -> Asking[list[Verdict]]:
         goal_function = self._goal_function
+        goal, label = goal_function.goal, goal_function.ground_truth_output
         logits = goal_function.logits_from((yield texts))
-        judged = verdicts(goal_function.goal, logits, goal_function.ground_truth_output)
+        logits = yield from whatever_the_batch(texts, logits, goal, label, self._rounding)
+        judged = verdicts(goal, logits, label)
         return [
             Verdict(success, score, row)
             for (success, score, _), row in zip(judged, logits, strict=True)
         ]
+
+    @cached_property
+    def _rounding(self) -> float:
+        return rounding_margin(self._victim, self.root.score)
 
     def _model_input(self, node: Node | Probe) -> ModelInput:
         if isinstance(node, Probe):
