@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import torch
 import transformers
 from toys import tiny_bert
