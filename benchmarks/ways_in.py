@@ -31,6 +31,11 @@ def robustness(model: Any, texts: Texts, space: dict[str, Any]) -> None:
     bff.evaluate_robustness(model, texts, no_labels=True, query_budget=BUDGET, **space)
 
 
+def shielded(model: Any, texts: Texts, _: dict[str, Any]) -> None:
+    options = {"no_labels": True, "query_budget": BUDGET, "space": "typos"}
+    bff.evaluate_robustness(model, texts, shield=True, **options)
+
+
 def one_at_a_time(model: Any, texts: Texts, space: dict[str, Any]) -> None:
     for columns in texts:
         bff.attack_text(model, columns, query_budget=BUDGET, **space)
@@ -57,6 +62,7 @@ def composed(constraints: list[Any], transformation: Any, search: Any) -> Way:
 
 def ways() -> Iterator[tuple[str, Way]]:
     yield "`evaluate_robustness`", robustness
+    yield "`evaluate_robustness`, `typos` behind a shield", shielded
     yield "`attack_text`", one_at_a_time
     for name in RECIPES:
         if name.endswith("strict"):
