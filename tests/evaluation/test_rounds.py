@@ -349,8 +349,12 @@ def test_a_folder_that_release_0_1_0_wrote_opens_whole(run, tmp_path, lines_lost
     assert {"broken", "proven", "unbroken"} < set(statuses(released))
     assert (released[-1]["status"], records[-1]["status"]) == ("proven", "untested")
     assert statuses(records[:-1]) == statuses(released[:-1])
-    # Nobody has vouched for this function, so its survivors were attacked again.
+    # Nobody has vouched for this function, so its survivors were attacked again. So were the rows
+    # whose lines were lost, and today's search may break those with another text.
+    lost = {json.loads(line)["id"] for line in lines[len(lines) - lines_lost :]}
     for old, new in zip(released[:-1], records[:-1], strict=True):
+        if old["id"] in lost:
+            continue
         del old["replaceable_words"]
         for swap in new["swaps"]:
             swap.pop("kind", None)

@@ -129,8 +129,7 @@ class Position(_PositionFields):
         return position
 
     def _replace(self, **changes: Any) -> Self:
-        kind = changes.pop("kind", self.kind)
-        return type(self)(*map(changes.pop, self._fields, self), kind, **changes)
+        return type(self)(**{**self._asdict(), "kind": self.kind, **changes})
 
 
 class _SiteFields(NamedTuple):
@@ -162,8 +161,7 @@ class Site(_SiteFields):
         return site
 
     def _replace(self, **changes: Any) -> Self:
-        kind = changes.pop("kind", self.kind)
-        return type(self)(*map(changes.pop, self._fields, self), kind, **changes)
+        return type(self)(**{**self._asdict(), "kind": self.kind, **changes})
 
     @property
     def is_empty(self) -> bool:
