@@ -81,7 +81,8 @@ def train_in_time(
         column: the column that is attacked.
         output_dir: a folder of the training's own.
         time_limit: the seconds for this run and those that it continues, together. The learning
-            rate falls to 0 as they run out. A resumed run keeps the limit that it began with.
+            rate falls to 0 as they run out, and the last step may overrun them. A resumed run keeps
+            the limit that it began with.
         defence: a shield's core. The attack goes through it, and the model learns its readings.
         no_labels: whether the labels are the model's own decisions, so that it learns its scores.
         resume: whether to go on from the checkpoint in `output_dir`, if there is one.

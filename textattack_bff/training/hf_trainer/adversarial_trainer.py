@@ -200,7 +200,7 @@ class AdversarialTrainer(Trainer):
             losses = adversary.goal.losses(logits, labels, CrossEntropyLoss(reduction="none"))
         if num_items_in_batch is None:
             # Trainer leaves it to a loss function to share a step among its batches.
-            batches = self.args.gradient_accumulation_steps if self.model.training else 1
+            batches: int = self.args.gradient_accumulation_steps if self.model.training else 1
             return losses.mean() / batches
         return losses.sum() / num_items_in_batch
 
