@@ -95,7 +95,7 @@ def test_the_first_step_hardens_the_model_on_other_rows(command, paste):
 def test_a_stopped_run_goes_on_whatever_its_names(command, paste, capsys, name):
     Path("rows.csv").rename(f"{name}.csv")
     flags = [*GUARD[:4], f"--dataset-from-file={name}.csv", f"--output-dir={name}", "-q", 50]
-    command("robustness", *flags, "--space", "typos", "--protect", "a b", "c", "--max-queries", 45)
+    command("robustness", *flags, "--space", "typos", "--protect", "a b", "c", "--max-queries", 30)
     assert not summary_in(name)["complete"]
     while not (summary := summary_in(name))["complete"]:
         ((line,),) = (step["commands"] for step in summary["next_steps"])
@@ -103,7 +103,7 @@ def test_a_stopped_run_goes_on_whatever_its_names(command, paste, capsys, name):
         paste(line)
     assert summary["protect"] == ["a b", "c"]
     measuring, comparing = summary["next_steps"][1]["commands"]
-    paste(measuring.replace("--max-queries 45", ""))
+    paste(measuring.replace("--max-queries 30", ""))
     paste(comparing)
     assert comparison()["examples"] == 4
 

@@ -196,11 +196,11 @@ def slow_guard(monkeypatch):
 
 
 def test_the_time_limit_decides_the_rows_and_the_budget(slow_guard):
-    rows = two_classes(["friend", "teacher"], sorted(FLAGGED), 400)
-    result = harden(slow_guard, rows, time_limit=300, **MANY_EDITS)
-    assert 0.85 * 300 < len(slow_guard.asked) / 10 < 1.05 * 300
+    rows = two_classes(["friend", "teacher"], sorted(FLAGGED), 1000)
+    result = harden(slow_guard, rows, time_limit=800, **MANY_EDITS)
+    assert 0.85 * 800 < len(slow_guard.asked) / 10 < 1.05 * 800
     bare, shielded = (stage["guard"]["harmful"] for stage in result["stages"].values())
-    assert 6 < bare == shielded < 80
+    assert 6 < bare == shielded < 200
     assert 8 <= result["query_budget"] < 2000
     assert f"same {bare} reporting rows, with {result['query_budget']} queries" in result.report
 
