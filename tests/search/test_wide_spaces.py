@@ -159,9 +159,14 @@ def test_a_gradient_about_some_options_is_that_part_of_the_whole():
     space = Space({"text": " ".join(words)}, "text", positions, 3, 2)
     (root,) = verdicts(goal, victim.logits([space.columns["text"]]), 0)
     oracle, node = SpaceOracle(space, 0, root, goal, victim), ((0, "very funny"),)
-    whole = run_alone(oracle.effects(GradientAt(node)), victim.answers).reshape(3, 4)
+
+    def answer(queries):
+        # Halfway to the options, the gradient itself would depend on which are asked about.
+        return victim.answers([query._replace(blend=0) for query in queries])
+
+    whole = run_alone(oracle.effects(GradientAt(node)), answer).reshape(3, 4)
     part = GradientAt(node, {0: options[2:], 2: options[:1]})
-    estimates = run_alone(oracle.effects(part), victim.answers)
+    estimates = run_alone(oracle.effects(part), answer)
     np.testing.assert_allclose(estimates, [*whole[0, 2:], whole[2, 0]], atol=1e-6)
 
 
