@@ -57,7 +57,7 @@ def edit(model, tokenizer, options, goal=None, texts=TEXTS):
     before = {name: weight.clone() for name, weight in model.state_dict().items()}
     builders = [SpaceBuilder(SpaceOptions(**options)).unfiltered()]
     victim = TransformerVictim(model, tokenizer)
-    fast_recipe.at_start(victim, goal or Untargeted(), builders, texts)
+    fast_recipe.at_halfway(victim, goal or Untargeted(), builders, texts)
     return [name for name, weight in model.state_dict().items() if not weight.equal(before[name])]
 
 

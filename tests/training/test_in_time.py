@@ -74,6 +74,13 @@ def test_the_rate_falls_to_nothing_as_the_time_runs_out(steps, tmp_path):
     ]
 
 
+def test_halfway_comes_once_and_by_the_clock(steps, monkeypatch, tmp_path):
+    calls = []
+    monkeypatch.setattr(in_time.FastOnline, "at_halfway", lambda _: calls.append(len(steps)))
+    train(tiny_bert(), tmp_path, Untargeted(), time_limit=20)
+    assert calls == [10]
+
+
 def test_a_resumed_run_keeps_its_limit_and_its_starting_model(steps, monkeypatch, tmp_path):
     whole = guard()
     train(whole, tmp_path / "whole", time_limit=10)

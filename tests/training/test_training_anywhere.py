@@ -224,7 +224,7 @@ def test_the_synonyms_are_levelled_once_across_a_resumed_run(make, space, tmp_pa
     by_hand = make()
     bff.Adversary(by_hand.model, by_hand.processing_class, **space).level_synonyms(TEXTS)
     assert not table(by_hand).equal(table(make()))
-    for checkpoint in (None, "checkpoint-1"):
+    for checkpoint in (None, "checkpoint-2", "checkpoint-3"):
         trainer = make(args=args)
         trainer.train(checkpoint and str(tmp_path / checkpoint))
         assert table(trainer).equal(table(by_hand))

@@ -52,7 +52,7 @@ def changed_method_notice(format_version: int, method: str) -> str | None:
         return None
     return (
         "An earlier release began this run, and online-fast has changed since. The remaining steps "
-        "use today's loss and do no levelling, so the weights will be those of neither release."
+        "use today's loss and levelling, so the weights will be those of neither release."
     )
 
 

@@ -71,7 +71,7 @@ def test_an_epoch_is_paired_with_the_start_in_the_worst_case_of_its_spaces(make,
 def test_unchanged_weights_gain_and_lose_nothing_and_the_last_line_says_so(
     make, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(bff.FastOnlineTrainer.method, "at_start", lambda _: None)
+    monkeypatch.setattr(bff.FastOnlineTrainer.method, "at_halfway", lambda _: None)
     history = make(learning_rate=0).train()
     for epoch in history:
         assert not epoch["better"]

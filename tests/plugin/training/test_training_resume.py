@@ -91,7 +91,7 @@ def test_a_fast_run_of_release_0_1_0_goes_on_with_today_s_recipe(
     watch(run, lambda model, _: with_dropout.append(model.training))
     first, _ = run.train()
     assert first == stored_epoch | {"skipped_steps": 0}
-    assert with_dropout == [False] * 6 and not level.called
+    assert with_dropout == [False] * 6 and level.call_count == 1
     assert (run.training_args.query_budget_train, run.training_args.robust_eval_budget) == (
         22,
         1000,
@@ -146,7 +146,7 @@ def test_a_run_in_the_release_s_natural_space_is_refused_with_that_cause(make, s
         make(model=released_model(), attack=natural, resume=True).train()
 
 
-@pytest.mark.parametrize("steps", [0, 1])
+@pytest.mark.parametrize("steps", [6, 7])
 def test_a_pair_s_synonyms_are_levelled_once_across_a_resumed_run(steps, make, space, tmp_path):
     def attacks(model):
         return [bff.BFFStrict.build(model, **space, space=name) for name in ("typos", "strict")]

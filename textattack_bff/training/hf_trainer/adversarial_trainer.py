@@ -156,7 +156,7 @@ class AdversarialTrainer(Trainer):
         self._step_begun = step
         if self._copy:
             self._copy.refresh(self.model)
-        elif self.adversarial_share and step == 0:
+        elif self.adversarial_share and step == self.state.max_steps // 2:
             rows = self._sample(_ROWS_LEVELLED_ON)
             self.adversary.level_synonyms([self._encoding.texts_of(row) for row in rows])
             # GPUs may round differently, and DDP never compares the weights again.
@@ -202,7 +202,7 @@ class AdversarialTrainer(Trainer):
             # Trainer leaves it to a loss function to share a step among its batches.
             batches: int = self.args.gradient_accumulation_steps if self.model.training else 1
             return losses.mean() / batches
-        return losses.sum() / num_items_in_batch
+        return losses.sum().div(num_items_in_batch)
 
     def _check_strategy(self) -> None:
         layout = self.accelerator.parallelism_config
@@ -233,7 +233,7 @@ class AdversarialTrainer(Trainer):
         # A loader's workers read their own copies of a stream.
         if not isinstance(data, IterableDataset) or self.args.dataloader_num_workers:
             return data
-        # Now, since reading a stream during training would disturb it.
+        # Now, since reading a stream halfway through training would disturb it.
         self._sample(_ROWS_LEVELLED_ON if self.adversarial_share else 1)
         # A stream that has epochs, such as one from `datasets`, starts again by itself.
         return data if hasattr(data, "set_epoch") else self._read_ahead

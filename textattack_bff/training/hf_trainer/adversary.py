@@ -142,13 +142,13 @@ class Adversary:
         return targets.to(self._victim.model.device)
 
     def level_synonyms(self, texts: Sequence[Text]) -> None:
-        """Edits the token embeddings as `online-fast` does. Call it once, before the first step.
+        """Edits the token embeddings as `online-fast` does. Call it once, halfway through training.
 
         Give it the training set, or its first 20,000 rows or so, and the same on every rank.
         """
         if columns := _columns_of_batch(texts):
             with self._leaving_no_trace():
-                fast_recipe.at_start(self._victim, self.goal, self._builders, columns)
+                fast_recipe.at_halfway(self._victim, self.goal, self._builders, columns)
 
     def check_texts(self, texts: Sequence[Text]) -> None:
         """Refuses now what a space cannot serve, such as data in another language."""

@@ -28,6 +28,7 @@ class Progress:
     totals: Tally = field(default_factory=Tally)
     """What the steps of the current epoch add up to."""
     history: list[EpochMetrics] = field(default_factory=list)
+    past_halfway: bool = False
 
 
 @dataclass(frozen=True)

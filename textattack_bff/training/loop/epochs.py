@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -68,7 +69,7 @@ class Loop:
                 history.append(self._measure())
                 self._output.end_epoch(history)
             done = self._progress
-            self._progress = Progress(done.epoch + 1, 0, done.global_step, history=history)
+            self._progress = replace(done, epoch=done.epoch + 1, step_in_epoch=0, totals=Tally())
             self._save()
         return history
 
@@ -109,9 +110,11 @@ class Loop:
     def _take_step(self, step: Step) -> None:
         job, progress, model = self._job, self._progress, self._job.trainee.model
         started, tally = time.perf_counter(), Tally()
-        if progress.global_step == 0:
+        is_halfway = progress.global_step == self._total_steps // 2 or job.clock.share >= 0.5
+        if is_halfway and not progress.past_halfway:
+            progress.past_halfway = True
             with refusing_together():
-                self._method.at_start()
+                self._method.at_halfway()
             if self._processes.num_processes > 1:
                 share_weights(model)
         self._optimizer.zero_grad()

@@ -17,7 +17,7 @@ from textattack_bff.training.loop.trainee import Inputs, Trainee, inputs_of
 from textattack_bff.training.methods.attackers import Attacker
 from textattack_bff.training.methods.fast_recipe import (
     BUDGET,
-    at_start,
+    at_halfway,
     budget_for,
     fast_attacker,
 )
@@ -94,6 +94,6 @@ class FastOnline(OnlineAugment):
         is_open = self.job.settings.mixed_precision is None
         return rough_products(is_open and self._victim.forward_pass().has_rough_products)
 
-    def at_start(self) -> None:
+    def at_halfway(self) -> None:
         job, texts = self.job, [row.columns for row in self.job.data.training]
-        at_start(self._victim, job.goal, job.builders, texts)
+        at_halfway(self._victim, job.goal, job.builders, texts)

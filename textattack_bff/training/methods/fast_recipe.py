@@ -58,13 +58,16 @@ def fast_attacker(
     return SeveralAttackers(attackers, seed)
 
 
-def at_start(
+def at_halfway(
     victim: TransformerVictim,
     goal: Goal,
     builders: Sequence[SpaceBuilder],
     texts: Sequence[Columns],
 ) -> None:
-    """Levels the embeddings of the strict space's synonyms, in place."""
+    """Levels the embeddings of the strict space's synonyms, in place.
+
+    Before the first step, the same edit left a small model both less accurate and less robust.
+    """
     # A guard would forget the rare harmful words that its training texts lack, and an edit of
     # frozen embeddings would not be saved with an adapter.
     if goal.detected or not victim.model.get_input_embeddings().weight.requires_grad:

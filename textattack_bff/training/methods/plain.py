@@ -20,7 +20,7 @@ from textattack_bff.training.output.metrics import Tally
 class Method:
     """Trains on the data as it is. An attack, if there is one, only measures robustness.
 
-    A subclass overrides `examples`, `inputs`, `learn` or `at_start`.
+    A subclass overrides `examples`, `inputs`, `learn` or `at_halfway`.
     """
 
     name: ClassVar[str] = "plain"
@@ -58,8 +58,8 @@ class Method:
         """Returns what a checkpoint must hold of the method."""
         return {}
 
-    def at_start(self) -> None:
-        """Is called once, before the run's first step."""
+    def at_halfway(self) -> None:
+        """Is called once, before the first step of the run's second half."""
 
     def inputs(self, batch: Batch, examples: Sequence[Example], step: int, tally: Tally) -> Inputs:
         original = len(self.job.data.training)
