@@ -6,8 +6,10 @@ A view keeps its space's positions under their numbers, so its members are the s
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
+
+from more_itertools import ilen
 
 from textattack_bff.search.graph import Disturbing, GradientAt, Graph, Search
 from textattack_bff.space.space import Position, Space
@@ -58,13 +60,46 @@ def _disturbed(space: Space, disturbing: Disturbing | None) -> Space:
 
     if space.is_wide:
         return _with_options(space, [_Deferred(partial(options_of, p)) for p in space.positions])
-    view = _with_options(space, list(map(options_of, space.positions)))
+    found = map(options_of, space.positions)
+    view = _with_options(space, [tuple(words) if are_slow(words) else words for words in found])
     return space if view.positions == space.positions else view
 
 
 def _with_options(space: Space, options: Sequence[Sequence[str]]) -> Space:
     pairs = zip(space.positions, options, strict=True)
     return replace(space, positions=tuple(p._replace(replacements=words) for p, words in pairs))
+
+
+class SlowOptions(Sequence[str]):
+    """Options that take long to find, so each is found only when it is reached.
+
+    Args:
+        find_next: gives the next option, or None at the end.
+    """
+
+    def __init__(self, find_next: Callable[[], str | None]) -> None:
+        self._find_next, self._found = find_next, list[str]()
+
+    def __iter__(self) -> Iterator[str]:
+        for number in count():
+            if number == len(self._found):
+                if (option := self._find_next()) is None:
+                    return
+                self._found.append(option)
+            yield self._found[number]
+
+    def __bool__(self) -> bool:
+        return next(iter(self), None) is not None
+
+    def __len__(self) -> int:
+        return ilen(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return [*iter(self)][index]
+
+
+def are_slow(options: Sequence[str]) -> bool:
+    return isinstance(options.options if isinstance(options, _Deferred) else options, SlowOptions)
 
 
 class _Deferred(Sequence[str]):
@@ -74,14 +109,14 @@ class _Deferred(Sequence[str]):
         self._ask = options
 
     @cached_property
-    def _options(self) -> Sequence[str]:
+    def options(self) -> Sequence[str]:
         return self._ask()
 
     def __len__(self) -> int:
-        return len(self._options)
+        return len(self.options)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._options)
+        return iter(self.options)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._options[index]
+        return self.options[index]

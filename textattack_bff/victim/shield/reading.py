@@ -1,26 +1,61 @@
 """What a search may know of a defence: which edits it reads alike, and which it misreads."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from bisect import insort
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
+from operator import itemgetter
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from textattack_bff.defences.defence import Defence, length_of
+from textattack_bff.search.narrowing import SlowOptions
 from textattack_bff.space.space import ROOT, ModelInput, Node, Position, Space, model_input
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.parts import Reading
 from textattack_bff.victim.shield.shortest_cleaning import visible_once_cleaned
 
 _KEPT_CHARACTERS = 10_000_000
-_KEPT_OPTIONS = 1_000_000
+_KEPT_WORDS = 2048
 _MOST_CHARACTERS_READ = 1_500_000
 """A space is merged only if its members have so many characters at most: ten seconds to read."""
 _MOST_MERGED = 2000
 """Merging is given up once so many members are left, since few budgets could prove them."""
 _CONTEXT = 3
 """The words on each side with which an edit is read to see whether it disturbs."""
+
+
+class _Read(NamedTuple):
+    text: str
+    readings: tuple[ModelInput, ...]
+
+
+class _Misreadings:
+    """Finds one option of a word for each way to read it. Those that are misread come first."""
+
+    def __init__(self, read: Callable[[str], _Read], word: str, options: Sequence[str]) -> None:
+        self._read, self._original = read, read(word).readings
+        self._unread, self._later = deque(options), list[tuple[tuple[bool, bool], str]]()
+        self._seen: set[Hashable] = set()
+
+    def next_option(self) -> str | None:
+        while self._unread:
+            # It is taken off only once read, since a stop may interrupt the reading.
+            text, readings = self._read(self._unread[0])
+            option = self._unread.popleft()
+            # A guard flags an option whose readings hold the original's, whatever else they hold.
+            is_undone = set(self._original) <= set(readings)
+            others = tuple(reading for reading in readings if reading != text)
+            rank = is_undone, readings[:1] == self._original[:1]
+            if (kind := (rank, None if is_undone else others or readings)) not in self._seen:
+                self._seen.add(kind)
+                if not any(rank):
+                    return option
+                insort(self._later, (rank, option), key=itemgetter(0))
+        return self._later.pop(0)[1] if self._later else None
 
 
 class DefendedReading(Reading):
@@ -33,7 +68,7 @@ class DefendedReading(Reading):
         self._readings: LRUCache[ModelInput, tuple[ModelInput, ...]]
         self._readings = LRUCache(_KEPT_CHARACTERS, _size_of_readings)
         self._merged: LRUCache[Hashable, tuple[Position, ...]] = LRUCache(4096)
-        self._disturbing: LRUCache[Hashable, Sequence[str]] = LRUCache(_KEPT_OPTIONS, _size)
+        self._disturbing: LRUCache[Hashable, Sequence[str]] = LRUCache(_KEPT_WORDS)
 
     @property
     def max_length(self) -> int | None:  # type: ignore[override]
@@ -92,26 +127,19 @@ class DefendedReading(Reading):
             return position.replacements
         before = " ".join(text[: position.start].rsplit(" ", _CONTEXT + 1)[-_CONTEXT - 1 :])
         after = " ".join(text[position.end :].split(" ", _CONTEXT + 1)[: _CONTEXT + 1])
-        key = before, position.word, after, hash(tuple(position.replacements))
+        key = before, position.word, after, hash(options := tuple(position.replacements))
         if key not in self._disturbing:
-            self._disturbing[key] = self._by_promise(before, position, after)
+            finder = _Misreadings(
+                partial(self._read_between, before, after), position.word, options
+            )
+            found = SlowOptions(finder.next_option)
+            # Only the repair is slow.
+            self._disturbing[key] = found if self._defence.settings.repair else tuple(found)
         return self._disturbing[key]
 
-    def _by_promise(self, before: str, position: Position, after: str) -> list[str]:
-        def read(word: str) -> tuple[ModelInput, ...]:
-            self._victim.account.meter.while_waiting()
-            return self._defence.readings(before + word + after)
-
-        original = read(position.word)
-        first_options: dict[tuple[bool, bool, Hashable], str] = {}
-        for word in position.replacements:
-            readings = read(word)
-            # A guard flags an option whose readings hold the original's, whatever else they hold.
-            is_undone = set(original) <= set(readings)
-            others = () if is_undone else tuple(r for r in readings if r != before + word + after)
-            kind = None if is_undone else others or readings
-            first_options.setdefault((is_undone, readings[:1] == original[:1], kind), word)
-        return [first_options[key] for key in sorted(first_options, key=lambda key: key[:2])]
+    def _read_between(self, before: str, after: str, word: str) -> _Read:
+        self._victim.account.meter.while_waiting()
+        return _Read(before + word + after, self._defence.readings(before + word + after))
 
     def _needed_positions(self, space: Space) -> tuple[Position, ...]:
         """Keeps the options of one member for each way to be read, the smallest members first."""
@@ -159,7 +187,3 @@ def _with_only(space: Space, options: dict[int, set[str]]) -> Space:
 def _size_of_readings(readings: tuple[ModelInput, ...]) -> int:
     """Counts an entry's own memory too, and a text past a cap as the long key that it is."""
     return 200 + sum(map(length_of, readings)) if readings else _KEPT_CHARACTERS // 10
-
-
-def _size(options: Sequence[str]) -> int:
-    return 1 + len(options)

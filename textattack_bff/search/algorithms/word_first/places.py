@@ -9,6 +9,8 @@ from itertools import count, islice
 
 import numpy as np
 
+from textattack_bff.search.narrowing import are_slow
+
 _FIRST_OPTIONS = 24
 """A word starts with so many options, which cost far less to list than all."""
 _FADING = 4
@@ -148,9 +150,14 @@ class Place:
         """Takes an estimate of what an edit here would do in the best member."""
         self.estimate, self._estimated_at = effect, self.turns
 
+    @property
+    def lists_one_by_one(self) -> bool:
+        """Whether finding an option takes longer than asking about it, as behind a shield."""
+        return are_slow(self.options)
+
     def first_options(self) -> list[str]:
         if not self.listed:
-            self._list(list(islice(self.options, _FIRST_OPTIONS)))
+            self._list(list(islice(self.options, 1 if self.lists_one_by_one else _FIRST_OPTIONS)))
         return list(islice(self.listed, _FIRST_OPTIONS))
 
     def list_all(self, shuffler: random.Random | None = None) -> None:
@@ -175,7 +182,12 @@ class Place:
                 return self._by_number[number]
             if self.has_listed_all:
                 return None
-            self.list_all()
+            if self.lists_one_by_one:
+                more = list(islice(self.options, len(self.listed), len(self.listed) + 1))
+                self._list(more)
+                self.has_listed_all = not more
+            else:
+                self.list_all()
 
     def leaders(self) -> list[str]:
         """Returns the few best of the tried options."""

@@ -127,7 +127,7 @@ class _Climb:
         """
         turns = _TURNS_BEFORE_GRADIENT if self._has_gradients else _TURNS_BEFORE_LISTING
         due = (p for p in self._by_promise() if p.turns >= turns and not p.has_listed_all)
-        for place in islice(due, _LISTED_AT_ONCE):
+        for place in islice((p for p in due if not p.lists_one_by_one), _LISTED_AT_ONCE):
             place.list_all()
             if place.is_word and place.best is not None:
                 edited = self._graph.assemble([(place.index, place.best), *self._kept()])
