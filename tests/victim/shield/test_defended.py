@@ -185,9 +185,9 @@ def test_misread_options_come_first_and_one_stands_for_each_reading(detected):
 
 
 def test_a_run_proves_behind_a_shield_what_it_breaks_without(run):
-    options = {"detect": "rude", "space": "disguise", "max_rate": 0.1, "query_budget": 15}
+    options = {"detect": "rude", "space": "disguise", "max_rate": 0.1}
     _, bare = run(by_name, ROWS, "bare", **options)
-    _, shielded = run(Shield(by_name, "rude"), ROWS, "shielded", **options)
+    _, shielded = run(Shield(by_name, "rude"), ROWS, "shielded", query_budget=15, **options)
     assert [row["status"] for row in bare[:3]] == ["broken"] * 3
     assert [row["status"] for row in shielded[:3]] == ["proven"] * 3
 
