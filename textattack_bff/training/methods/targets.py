@@ -60,8 +60,6 @@ class StartingModel:
             max_length=tokenizer.max_length,
             truncation=tokenizer.truncation,
         )
-        # Now, since under a step's rough products its fast paths would fail their checks.
-        self._victim.forward_pass()
 
     def targets(self, texts: Sequence[ModelInput], goal: Goal, labels: Tensor | None) -> Tensor:
         """Returns each text's probabilities by class. `labels` overrule the model."""

@@ -36,6 +36,8 @@ class ForwardPass:
     The probes are rows of one length.
     """
 
+    # In bfloat16, oneDNN would fail its comparison and stay off for good.
+    @rough_products(False)
     def __init__(self, model: Any, probes: Sequence[Tokens], may_pad: bool) -> None:
         self.device: torch.device = model.device
         self.copy = ModelCopy(model)
@@ -91,7 +93,8 @@ class ForwardPass:
         if not (self.uses_onednn and any(map(gain_from_bfloat16, layers))):
             return False
         batch = self.batch(self._probes, len(self._probes[0].ids))
-        exact = PlainAnswers(self.copy.model, lambda: self.logits(batch), torch.bfloat16)
+        with rough_products(False):
+            exact = PlainAnswers(self.copy.model, lambda: self.logits(batch), torch.bfloat16)
         with rough_products():
             return exact.hold_with("bfloat16", lambda: self.logits(batch))
 
