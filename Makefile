@@ -31,6 +31,7 @@ docs: install
 
 # Some tests compare logits exactly, and several threads round them differently from batch to batch.
 test: lint docs
+	$(BIN)/python -m compileall -q textattack_bff
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 # What touches transformers, under its newest version, which cannot be installed beside TextAttack.

@@ -53,6 +53,7 @@ nav:
       - robustness.md
       - guards.md
       - shield.md
+      - harden.md
       - outputs.md
       - compare.md
       - searches.md

@@ -100,7 +100,7 @@ def test_the_attack_takes_the_swaps_that_the_blended_gradient_ranks_first(space)
                 s: table[token_ids(tokenizer, s)].mean(0) - table[ids].mean(0) for s in synonyms
             }
             sites.append((slice(first, first + len(ids)), swaps))
-            moves[first : first + len(ids)] = fast_recipe.BLEND * sum(swaps.values()) / len(swaps)
+            moves[first : first + len(ids)] = 0.5 * sum(swaps.values()) / len(swaps)
         gradient = plain_gradient(model, tokenizer, text, moves)
         for at, (tokens, swaps) in enumerate(sites):
             slope = gradient[tokens].sum(0) + fast_recipe.TEXT_WEIGHT * gradient[1:-1].mean(0)

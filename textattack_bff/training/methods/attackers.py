@@ -61,8 +61,7 @@ class BatchedAttacker:
     budget: int
     seed: int
     text_weight: float = 0.0
-    blend: float = 0.0
-    """This and `text_weight` are set on every `GradientQuery` that the search makes."""
+    """It is set on every `GradientQuery` that the search makes."""
 
     @property
     def measures_with(self) -> str:
@@ -93,7 +92,7 @@ class BatchedAttacker:
 
     def _answers(self, queries: Sequence[Query]) -> Iterable[np.ndarray]:
         widened = [
-            query._replace(text_weight=self.text_weight, blend=self.blend)
+            query._replace(text_weight=self.text_weight)
             if isinstance(query, GradientQuery)
             else query
             for query in queries

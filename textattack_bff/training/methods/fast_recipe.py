@@ -24,9 +24,6 @@ BUDGET = 10
 _LONG_TEXTS_BUDGET = 4
 """One gradient is enough where many words change, since its errors average out."""
 _LONG_TEXT_WORDS = 60
-BLEND = 0.5
-"""A model leans on its strong words so hard that the gradient there is flat, or points the wrong
-way. Halfway to the replacements, it shows what a swap would do."""
 TEXT_WEIGHT = 3.0
 """The gradient at a word that the model ignores is tiny, though it would notice a strong
 replacement there. The text's mean gradient shows that, so one step does the work of several."""
@@ -52,7 +49,7 @@ def fast_attacker(
 ) -> Attacker:
     kind = GuardAttacker if goal.detected else BatchedAttacker
     attackers = [
-        kind(victim, goal, builder, column, SEARCH, budget, seed, TEXT_WEIGHT, BLEND)
+        kind(victim, goal, builder, column, SEARCH, budget, seed, TEXT_WEIGHT)
         for builder in builders
     ]
     return SeveralAttackers(attackers, seed)

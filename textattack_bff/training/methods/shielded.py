@@ -120,7 +120,7 @@ class ShieldedEdits(TrainableEdits):
             return self._goal.margins(logits, int(self._goal.decisions(logits)))
 
         columns, sites = replace(space, positions=tuple(positions)).locate(ROOT)
-        (effects,) = self._victim.answers([GradientQuery(columns, sites, margin, blend=0.5)])
+        (effects,) = self._victim.answers([GradientQuery(columns, sites, margin)])
         ends = np.cumsum([len(position.replacements) for position in positions])
         weights = [-abs(part.mean()) for part in np.split(effects, ends[:-1])]
         return [positions[at] for at in np.argsort(weights, kind="stable")]
