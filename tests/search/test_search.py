@@ -10,7 +10,7 @@ from textattack_bff.search.algorithms.bff import BestFirst
 from textattack_bff.search.graph import GradientAt, Search
 from textattack_bff.search.interleave import interleave
 from textattack_bff.search.registry import SEARCHES
-from textattack_bff.space.space import MASK
+from textattack_bff.space.space import MASK, Position, Space
 
 spaces = st.builds(toy_space, st.lists(st.integers(1, 3), max_size=5), st.integers(0, 4))
 seeds = st.integers(0, 10**6)
@@ -160,3 +160,16 @@ def test_interleaved_tasks_get_their_own_answers(jobs, width, quota):
         interleave(tasks, lambda asked: [-number for number in asked], width, lambda: quota)
     )
     assert results == {n: [-q for q in job for _ in range(2)] for n, job in enumerate(jobs)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_surrogate_goes_on_where_two_swaps_explain_every_score(seed):
+    positions = tuple(Position(2 * at, 2 * at + 1, "a", ("b",)) for at in range(22))
+    space = Space({"text": "a " * 22}, "text", positions, 22, 3)
+    effects = {seed: -1.0, seed + 5: -0.1}
+
+    def score(node):
+        return 5 + sum(effects.get(at, 0) for at, _ in node)
+
+    outcome, _ = run_search(SEARCHES["surrogate"], space, score, budget=400)
+    assert (outcome.stop_reason, outcome.verdict.score) == ("budget", pytest.approx(3.9))

@@ -72,6 +72,8 @@ _HINT_WEIGHT = 2.0
 """The prior spread of the gradients' weight: higher follows them longer where they mislead."""
 _HINT_FLOOR = 0.05
 """No position is ruled out for having a small gradient."""
+_MOST_VARIANCE = 1e6
+"""That of a family which explains every score would grow until rounding broke the fit."""
 _LEAST_DRAWS = 16
 """The families' variances are learned from the draws of a fit, so it makes at least so many."""
 
@@ -152,9 +154,8 @@ class EffectModel:
         # As a share of the prior's own draws, which is exact for a weight that nothing touched.
         uncertainty = _squares(deviations) / _squares(prior)
         moments = (mean**2 + uncertainty) * scales**2
-        self._variances = (
-            families.sums(moments[:count]) + moments[count:-1] + self._prior_variances
-        ) / (families.sizes * families.variety + 2)
+        sums = families.sums(moments[:count]) + moments[count:-1] + self._prior_variances
+        self._variances = np.minimum(sums / (families.sizes * families.variety + 2), _MOST_VARIANCE)
         weights = np.vstack([mean, deviations.T]) * scales
         shared = weights[:, count:-1].take(families.of_swap, axis=1)
         effects = weights[:, :count] + shared + weights[:, -1:] * self._hint
