@@ -164,12 +164,12 @@ def test_interleaved_tasks_get_their_own_answers(jobs, width, quota):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_surrogate_goes_on_where_two_swaps_explain_every_score(seed):
-    positions = tuple(Position(2 * at, 2 * at + 1, "a", ("b",)) for at in range(22))
-    space = Space({"text": "a " * 22}, "text", positions, 22, 3)
-    effects = {seed: -1.0, seed + 5: -0.1}
+    positions = tuple(Position(2 * at, 2 * at + 1, "a", ("b", "c")) for at in range(18))
+    space = Space({"text": "a " * 18}, "text", positions, 18, 3)
 
     def score(node):
-        return 5 + sum(effects.get(at, 0) for at, _ in node)
+        raises, lowers = (3, "b") in node, (5, "b") in node
+        return 5 + raises - 0.1 * lowers + 0.01 * (raises and lowers)
 
-    outcome, _ = run_search(SEARCHES["surrogate"], space, score, budget=400)
-    assert (outcome.stop_reason, outcome.verdict.score) == ("budget", pytest.approx(3.9))
+    outcome, _ = run_search(SEARCHES["surrogate"], space, score, budget=300, seed=seed)
+    assert (outcome.stop_reason, outcome.verdict.score) == ("budget", pytest.approx(4.9))
