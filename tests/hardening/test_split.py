@@ -5,9 +5,11 @@ from itertools import combinations, pairwise
 import pytest
 
 from textattack_bff.data.examples import Example
+from textattack_bff.data.sources import load_source
 from textattack_bff.errors import InputError
 from textattack_bff.goals.evasion import Evasion
 from textattack_bff.goals.untargeted import Untargeted
+from textattack_bff.hardening.job import read_groups
 from textattack_bff.hardening.split import near_duplicates, split_rows
 
 GUARD = Evasion((1,), 0.5, False)
@@ -80,3 +82,10 @@ def test_copies_and_groups_stay_on_one_side():
 def test_too_few_rows_are_refused(labels, goal, groups, message):
     with pytest.raises(InputError, match=message):
         split_rows(rows_of(labels), goal, groups, 1000, seed=0)
+
+
+def test_a_group_s_name_may_be_written_in_any_case():
+    names = ["Ann", "ANN ", "ａｎｎ", "NA"]
+    rows = [{"text": f"text {number}", "author": name} for number, name in enumerate(names)]
+    groups = read_groups("author", lambda columns: load_source(rows, columns, labelled=False))
+    assert list(groups.values()) == ["ann", "ann", "ann", "na"]

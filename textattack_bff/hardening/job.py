@@ -2,6 +2,7 @@
 
 import math
 import time
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -90,7 +91,11 @@ def read_groups(column: str | None, load: Callable[[list[str]], Source]) -> dict
         raise InputError(message) from error
     if list(map(normalized, source.column_lengths)) != [normalized(column)]:
         raise InputError(f"{option('group_column')}: the data has no column {column!r}")
-    return {row.id: "".join(row.columns.values()).strip() for row in source.examples(None).usable}
+    # To join two groups only costs a little balance, while to part one would leak its rows.
+    return {
+        row.id: unicodedata.normalize("NFKC", "".join(row.columns.values())).strip().casefold()
+        for row in source.examples(None).usable
+    }
 
 
 @dataclass
