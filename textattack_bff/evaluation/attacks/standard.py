@@ -59,9 +59,7 @@ def standard_round(trial: Trial, budget: int, number: int, for_labels: bool) -> 
         followers = [name for name in followers if combines and SEARCHES[name].labels_only]
     for name in followers:
         if name != lead and not trial.settled:
-            # It sees no progress, so `is_hopeless` would never end it.
-            is_check = name == "label-only" and outcome.verdict.score < trial.original.score
-            yield from trial.attack(name, budget, Patience(_FIRST_REVIEW) if is_check else patience)
+            yield from trial.attack(name, budget, patience)
     return None
 
 
