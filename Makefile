@@ -88,7 +88,7 @@ $(VENV)/.installed $(USE_VENV)/.installed: setup.cfg build_hook.py requirements-
 $(CORE_VENV)/.installed: setup.cfg build_hook.py requirements-core.txt constraints-core.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -c constraints-core.txt -r requirements-core.txt \
-	  hypothesis openpyxl peft pytest scikit-learn
+	  hypothesis openpyxl peft pytest
 	$(@D)/bin/pip install --quiet --no-deps -e .
 	$(install-spacy-model)
 	touch $@

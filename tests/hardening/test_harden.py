@@ -306,13 +306,16 @@ def test_a_transformer_is_trained_and_opens_both_ways():
     import transformers
 
     model, tokenizer = tiny_bert()
+    # Weights of the usual size, since the default learning rate would hardly move the toy's.
+    model.config.initializer_range = 0.02
+    model = type(model)(model.config).eval()
     rng, filler = random.Random(0), ["film", "story", "very", "a", "the", "and", "slow", "funny"]
     rows = [
         (" ".join([*rng.sample(filler, 4), w]), y) for y, w in [*enumerate(["bad", "good"])] * 60
     ]
     batch = tokenizer([text for text, _ in rows], return_tensors="pt")
-    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
-    for _ in range(30):
+    optimizer = torch.optim.Adam(model.parameters(), 2e-3)
+    for _ in range(60):
         optimizer.zero_grad()
         model(**batch, labels=torch.tensor([y for _, y in rows])).loss.backward()
         optimizer.step()

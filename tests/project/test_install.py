@@ -130,7 +130,8 @@ def test_the_wheel_requires_every_package_that_it_imports(environment):
                 imported.add(node.module.partition(".")[0])
     outside = imported - sys.stdlib_module_names - {"textattack_bff"}
     assert "torch" in outside
-    assert set(map(canonicalize_name, outside)) - required == set()
+    names = ("scikit-learn" if name == "sklearn" else name for name in outside)
+    assert set(map(canonicalize_name, names)) - required == set()
 
 
 def test_the_hook_imports_nothing_at_start_up(environment, tmp_path):
