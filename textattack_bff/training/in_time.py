@@ -32,13 +32,10 @@ from textattack_bff.training.methods.fast_online import FastOnline
 from textattack_bff.training.methods.fast_recipe import fast_attacker
 from textattack_bff.training.methods.targets import batch_loss
 from textattack_bff.training.methods.trainable_edits import (
-    can_learn_from,
     check_trainable,
     training_target,
 )
 from textattack_bff.victim.base import Victim
-
-__all__ = ["Trained", "can_learn_from", "train_in_time"]
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Fixed texts to try a model on. A shield reads them too, so this imports no torch."""
+"""Fixed texts to try a model on."""
 
 PROBE_TEXTS = (
     "a good film",

@@ -29,13 +29,12 @@ from textattack_bff.space.space import (
 from textattack_bff.training.methods.trainable_edits import TrainableEdits
 from textattack_bff.victim.base import Victim
 from textattack_bff.victim.parts import Gradients
+from textattack_bff.victim.shield.reading import neighbours_of
 
 _KEPT_CHARACTERS = 30_000_000
 _MARKS = string.punctuation + " "
 _LISTED, _MOST_READ, _ENOUGH = 192, 96, 6
 """Of a word's first options, so many at most are read, to find so many that get through."""
-_CONTEXT = 3
-"""The words on each side with which an edit is read."""
 
 
 class BehindShield(Victim, Gradients):
@@ -129,9 +128,8 @@ class ShieldedEdits(TrainableEdits):
         self, text: str, position: Position, rng: random.Random
     ) -> tuple[str, ...]:
         """Reads each option by itself first, since words recur and their readings are kept."""
-        start, end, word, options = position
-        before = " ".join(text[:start].rsplit(" ", _CONTEXT + 1)[-_CONTEXT - 1 :])
-        after = " ".join(text[end:].split(" ", _CONTEXT + 1)[: _CONTEXT + 1])
+        word, options = position.word, position.replacements
+        before, after = neighbours_of(position, text)
         listed, undoes = list(islice(options, _LISTED)), self._shield.undoes
         misread = (
             option

@@ -31,13 +31,9 @@ UNLIKE_PLAIN_TEXT = ("characters", "restyled", "padding", "mixed")
 edits themselves. In the others, the paper's methods stay as they were published."""
 
 
-def can_learn_from(options: SpaceOptions) -> bool:
-    return options.name != "overflow"
-
-
 def check_trainable(options: SpaceOptions, victim: Victim) -> None:
     """Refuses a space in which training would teach the model to guess."""
-    if not can_learn_from(options):
+    if options.name == "overflow":
         raise InputError(
             "training cannot teach a model to read past its window, and overflow would only teach "
             "it to judge the filler; train on padding, and put a Shield in front of the model or "

@@ -125,8 +125,7 @@ class DefendedReading(Reading):
         text = space.columns[space.column]
         if not position.word or position.word == text:
             return position.replacements
-        before = " ".join(text[: position.start].rsplit(" ", _CONTEXT + 1)[-_CONTEXT - 1 :])
-        after = " ".join(text[position.end :].split(" ", _CONTEXT + 1)[: _CONTEXT + 1])
+        before, after = neighbours_of(position, text)
         key = before, position.word, after, hash(options := tuple(position.replacements))
         if key not in self._disturbing:
             finder = _Misreadings(
@@ -166,6 +165,13 @@ class DefendedReading(Reading):
         text = model_input(space.render(node))
         readings = self._defence.readings(text)
         return frozenset([*readings, *self._defence.wholes(text, readings)])
+
+
+def neighbours_of(position: Position, text: str) -> tuple[str, str]:
+    """Returns the words before and after a position, between which its edits are read."""
+    before = text[: position.start].rsplit(" ", _CONTEXT + 1)[-_CONTEXT - 1 :]
+    after = text[position.end :].split(" ", _CONTEXT + 1)[: _CONTEXT + 1]
+    return " ".join(before), " ".join(after)
 
 
 def _members(space: Space, swaps: int) -> Iterator[Node]:
